@@ -9,7 +9,7 @@ import time
 import pandas as pd
 
 import bfx
-from bfx.engine.models import MODELS
+from bfx.engine.forecast.models import MODELS
 from bfx.strategies import STRATEGIES
 
 SEEDS = (0, 1, 2)

@@ -7,8 +7,8 @@ import torch
 
 import bfx
 from benchmarks.measuring import Row, seconds
-from bfx.engine.networks.dropout import DropoutNetwork
-from bfx.engine.networks.training import train
+from bfx.engine.forecast.networks.dropout import DropoutNetwork
+from bfx.engine.forecast.networks.training import train
 
 ROWS, INPUTS, WIDTH, DROPOUT, BATCH, STEPS = 100_000, 64, 64, 0.15, 1024, 400
 

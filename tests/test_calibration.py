@@ -10,9 +10,9 @@ from markets import QUICK, random_walks, small_market, stacked, wide
 from scipy import stats
 
 import bfx
-from bfx.engine.calibration.correlation import overlap_error
-from bfx.engine.calibration.distributions import half_widths, score_dates
-from bfx.engine.noise import fit_noise
+from bfx.engine.forecast.calibration.correlation import overlap_error
+from bfx.engine.forecast.calibration.distributions import half_widths, score_dates
+from bfx.engine.forecast.noise import fit_noise
 
 approx = pytest.approx
 

@@ -13,7 +13,7 @@ from markets import QUICK, QUICK_FLAGS, random_walks, run_bfx, small_market, sta
 
 import bfx
 from bfx.cli import main
-from bfx.engine.models import MODELS
+from bfx.engine.forecast.models import MODELS
 
 PROMISED = {
     "summary": "sharpe annual_return annual_volatility max_drawdown turnover "

@@ -12,8 +12,8 @@ from click.testing import CliRunner
 
 import bfx
 from bfx.cli import bfx as command
-from bfx.engine.bootstrap import sharpe_gain_interval
-from bfx.engine.risk import sharpe
+from bfx.engine.evaluation.bootstrap import sharpe_gain_interval
+from bfx.engine.evaluation.performance import sharpe
 
 QUICK: dict[str, Any] = {"model": "ridge", "train": 150, "refit": 100, "cache": False}
 

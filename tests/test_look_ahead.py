@@ -8,10 +8,10 @@ import pytest
 from markets import NAN, QUICK, long_table, random_walks, small_market, stacked, wide
 
 import bfx
-from bfx.engine.models import MODELS
-from bfx.engine.timing import Timing
+from bfx.commands.audit import scrambled
+from bfx.engine.forecast.models import MODELS
+from bfx.engine.forecast.timing import Timing
 from bfx.strategies import STEPS, STRATEGIES
-from bfx.workflows.audit import scrambled
 
 CUT = 275
 DECIDED = ["date", "asset", "mu", "sigma", "sigma_epistemic", "novelty", "lower_50", "upper_90"]

@@ -9,9 +9,9 @@ from markets import QUICK, random_walks, real_file, small_market, stacked, wide
 from scipy import stats
 
 import bfx
-from bfx.engine.models import MODELS
-from bfx.engine.networks.dropout import DropoutNetwork
-from bfx.engine.networks.training import train
+from bfx.engine.forecast.models import MODELS
+from bfx.engine.forecast.networks.dropout import DropoutNetwork
+from bfx.engine.forecast.networks.training import train
 
 approx = pytest.approx
 

@@ -11,11 +11,11 @@ import pytest
 import torch
 from threadpoolctl import threadpool_limits
 
-from bfx.engine.models import MODELS
-from bfx.engine.models.context import Episodes, Memory, band_edges
-from bfx.engine.models.model import Prediction, Predictor
-from bfx.engine.networks.gaussian import Gaussian
-from bfx.engine.samples import Query, ReadyInputs, Samples
+from bfx.engine.forecast.models import MODELS
+from bfx.engine.forecast.models.context import Episodes, Memory, band_edges
+from bfx.engine.forecast.models.model import Prediction, Predictor
+from bfx.engine.forecast.networks.gaussian import Gaussian
+from bfx.engine.forecast.samples import Query, ReadyInputs, Samples
 from bfx.kernels import Array, in_threads
 from bfx.parameters import configure
 
@@ -173,5 +173,5 @@ def test_gaussian_algebra_matches_torch() -> None:
 
 
 def test_listing_models_and_studies_does_not_import_torch() -> None:
-    code = "import sys, bfx.engine.models, bfx.studies; sys.exit('torch' in sys.modules)"
+    code = "import sys, bfx.engine.forecast.models, bfx.studies; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from bfx.engine import overfitting
-from bfx.engine.overfitting import (
+from bfx.engine.evaluation import overfitting
+from bfx.engine.evaluation.overfitting import (
     block_moments,
     deflated_sharpe,
     overfitting_probability,

@@ -6,8 +6,8 @@ import pytest
 from markets import NAN, QUICK, long_table, random_walks, small_market, stacked, wide
 
 import bfx
-from bfx.engine.forecast import Forecast
-from bfx.engine.timing import Timing
+from bfx.engine.forecast.forecast import Forecast
+from bfx.engine.forecast.timing import Timing
 from bfx.strategies import STEPS, STRATEGIES
 from bfx.strategies.strategy import Strategy, name_of
 

@@ -9,7 +9,7 @@ import pytest
 from markets import QUICK, QUICK_FLAGS, command, run_bfx, small_market
 
 import bfx
-from bfx.workflows.sweep_folder import SweepFolder
+from bfx.commands.sweep.folder import SweepFolder
 
 GRID = {"horizon": [2, 5], "strategy.keep": "0.5:1:11", "cost_bps": [0, 5, 20]}
 
@@ -35,7 +35,7 @@ def test_a_point_equals_the_single_run(serial):
 
 
 def test_points_that_share_forecasts_train_once(monkeypatch):
-    from bfx.engine.trainer import Trainer
+    from bfx.engine.forecast.trainer import Trainer
 
     fits, forecast = [], Trainer.forecast
     monkeypatch.setattr(Trainer, "forecast", lambda self, window: fits.append(1) or forecast(self, window))

@@ -4,8 +4,8 @@ import pytest
 from markets import QUICK, random_walks, small_market, stacked
 
 import bfx
-from bfx.engine.bootstrap import sharpe_gain_interval
-from bfx.workflows.controls import _from_next
+from bfx.engine.evaluation.bootstrap import sharpe_gain_interval
+from bfx.pipeline.controls import _from_next
 
 
 def run_with_a_meaningless_sigma(seed):

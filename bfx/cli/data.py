@@ -8,7 +8,7 @@ import click
 import bfx
 from bfx.cli.options import flags_of, given, json_flag, show, show_json
 from bfx.errors import BfxError
-from bfx.workflows.settings import DataSettings
+from bfx.settings import DataSettings
 
 
 @click.group()

@@ -41,8 +41,8 @@ def compare(runs: tuple[str, ...], out: str | None, overwrite: bool, as_json: bo
       bfx compare runs/first runs/second
       bfx compare runs/first runs/second runs/third --out three.html
     """
+    from bfx.commands.runs import is_page
     from bfx.folders import fresh_name
-    from bfx.workflows.runs import is_page
 
     place = Path(out) if out else fresh_name("compare")
     result = bfx.compare(*runs, out=place, overwrite=overwrite)

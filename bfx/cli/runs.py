@@ -7,7 +7,7 @@ import click
 
 import bfx
 from bfx.cli.options import flags_of, given, json_flag, show, show_json
-from bfx.workflows.settings import PredictSettings, Settings, SweepSettings
+from bfx.settings import PredictSettings, Settings, SweepSettings
 
 
 @click.command()
@@ -47,8 +47,8 @@ def sweep(as_json: bool, **flags: Any) -> None:
       bfx sweep --data prices.parquet --grid model=cnp,mc-dropout --grid seed=0,1,2
       bfx sweep --grid strategy.keep=0.5:1:51 --grid strategy.hold=1:20:20 --sample 100
     """
-    from bfx.workflows.configuration import resolve
-    from bfx.workflows.sweep import run_sweep
+    from bfx.commands.sweep.run import run_sweep
+    from bfx.configuration import resolve
 
     result = run_sweep(resolve(SweepSettings, given(flags)), Path("runs"))
     if as_json:
@@ -113,8 +113,8 @@ def audit(as_json: bool, **flags: Any) -> int:
 
 def _with_folder(flags: dict[str, Any], label: str) -> dict[str, Any]:
     """Unlike Python, the command line always writes a folder."""
+    from bfx.configuration import resolve
     from bfx.folders import fresh_name
-    from bfx.workflows.configuration import resolve
 
     keywords = given(flags)
     out = resolve(PredictSettings, keywords).out

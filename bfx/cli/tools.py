@@ -40,7 +40,7 @@ def list_(kind: str | None, as_json: bool) -> None:
 @json_flag
 def cache(action: str, clear: bool, as_json: bool) -> None:
     """Show the forecast cache, or clear it. BFX_CACHE_DIR moves it."""
-    from bfx.engine.cache import Cache
+    from bfx.engine.forecast.cache import Cache
 
     store = Cache()
     removed = store.clear() if clear or action == "clear" else 0

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from bfx.engine import risk
-from bfx.engine.calibration.conformal import LEVELS, Intervals
+from bfx.engine.evaluation import performance
+from bfx.engine.forecast.calibration.conformal import LEVELS, Intervals
 from bfx.engine.trading import ledger as book
 from bfx.engine.trading.ledger import Ledger
 from bfx.kernels import Array
@@ -114,7 +114,7 @@ def return_table(ledger: Ledger, dates: pd.DatetimeIndex, more: Mapping[str, Arr
         "cost": cost,
         "net_return": net,
         "equity": ledger.equity,
-        "drawdown": risk.drawdown(net),
+        "drawdown": performance.drawdown(net),
         "turnover": flows[:, book.TURNOVER],
         "gross_exposure": ledger.gross_exposure,
         "net_exposure": flows[:, book.LONG] - flows[:, book.SHORT],

@@ -6,7 +6,7 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from bfx.data.factors.operators import cs_mean, shift, ts_mean
-from bfx.engine.forecast import SigmaKind
+from bfx.engine.forecast.forecast import SigmaKind
 from bfx.kernels import Array, kernel
 from bfx.parameters import parameter
 from bfx.strategies.known import Known

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from bfx.engine.forecast import SigmaKind
+from bfx.engine.forecast.forecast import SigmaKind
 from bfx.kernels import Array, kernel
 from bfx.parameters import parameter
 from bfx.strategies.known import Known

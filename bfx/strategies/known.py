@@ -10,8 +10,8 @@ import pandas as pd
 from bfx.data.factors.factor import Bars
 from bfx.data.factors.operators import cs_mean, cs_rank, ts_beta
 from bfx.data.panel import DAYS_PER_YEAR, Panel
-from bfx.engine.forecast import Forecast, SigmaKind
-from bfx.engine.timing import Timing
+from bfx.engine.forecast.forecast import Forecast, SigmaKind
+from bfx.engine.forecast.timing import Timing
 from bfx.errors import BfxError
 from bfx.kernels import Array
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from bfx.data.factors.operators import cs_sum, ewma, fill_forward, shift
 from bfx.data.factors.window_operators import ts_quantile
-from bfx.engine.forecast import SigmaKind
+from bfx.engine.forecast.forecast import SigmaKind
 from bfx.parameters import parameter
 from bfx.strategies.known import Known
 from bfx.strategies.step import Book, Stage, Step

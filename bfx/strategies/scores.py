@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bfx.data.factors.operators import cs_zscore
-from bfx.engine.forecast import SigmaKind
+from bfx.engine.forecast.forecast import SigmaKind
 from bfx.kernels import Array
 from bfx.parameters import parameter
 from bfx.strategies.known import Known

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bfx.engine.factor_skill import first_difference, telling_cuts
+from bfx.engine.evaluation.leaks import first_difference, telling_cuts
 from bfx.engine.targets import Targets
 from bfx.errors import BfxError, LookAheadError, unknown
 from bfx.kernels import Array
@@ -89,7 +89,7 @@ class Strategy:
             book = _apply(step, book, known)
         return targets_of(book)
 
-    def refuse_hindsight(self, known: Known) -> None:
+    def refuse_look_ahead(self, known: Known) -> None:
         """Stop if a user's step gives other books once later dates are cut off."""
         if self.built_in or len(known.mu) < 2:
             return

@@ -7,9 +7,9 @@ from typing import cast
 import numpy as np
 from scipy.stats import rankdata
 
-from bfx.engine.models.model import Prediction, RowWise
-from bfx.engine.models.perceptrons import McDropout
-from bfx.engine.samples import Samples
+from bfx.engine.forecast.models.model import Prediction, RowWise
+from bfx.engine.forecast.models.perceptrons import McDropout
+from bfx.engine.forecast.samples import Samples
 from bfx.kernels import Array, in_threads
 from bfx.report.pages.blocks import Axis, Chart, Section, Trace
 from bfx.report.pages.traces import BLUE, ORANGE, PALETTE, bars, line

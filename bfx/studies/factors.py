@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bfx.engine.samples import CLIP, ReadyInputs, Samples, robust_scale
+from bfx.engine.forecast.samples import CLIP, ReadyInputs, Samples, robust_scale
 from bfx.kernels import Array
 
 _FACTORS = 12

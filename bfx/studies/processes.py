@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bfx.engine.networks.dropout import DropoutNetwork
-from bfx.engine.networks.point_processes import (
+from bfx.engine.forecast.networks.dropout import DropoutNetwork
+from bfx.engine.forecast.networks.point_processes import (
     AttentivePointProcess,
     ConditionalPointProcess,
     LatentPointProcess,
 )
-from bfx.engine.networks.training import train
+from bfx.engine.forecast.networks.training import train
 from bfx.kernels import Array, in_threads
 from bfx.report.pages.blocks import Axis, Chart, Section, Trace
 from bfx.report.pages.traces import GREY, PALETTE, RED, band, dots, line

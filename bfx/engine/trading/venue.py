@@ -9,7 +9,7 @@ import pandas as pd
 
 from bfx.data.factors.operators import change, ewma, fill_forward, shift
 from bfx.data.panel import DAYS_PER_YEAR, Panel
-from bfx.engine.timing import Timing, marks
+from bfx.engine.forecast.timing import Timing, marks
 from bfx.engine.trading import china
 from bfx.errors import BfxError
 from bfx.kernels import Array

@@ -1,0 +1,218 @@
+"""The audit: scramble the data after several dates, show that nothing earlier moved, and check the ledger."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from rich.console import Group, RenderableType
+
+from bfx.commands.backtest import refuse_early
+from bfx.configuration import recorded, takes
+from bfx.data.checks import Inspection, inspect
+from bfx.data.factors.factor import Bars
+from bfx.data.factors.table import factor_values
+from bfx.data.panel import Panel, periods_per_year
+from bfx.engine.evaluation.leaks import first_difference
+from bfx.engine.forecast.cache import Cache
+from bfx.engine.targets import Targets
+from bfx.engine.trading import ledger as book
+from bfx.engine.trading.ledger import Costs
+from bfx.engine.trading.simulator import simulate
+from bfx.engine.trading.vectorbt_bridge import replay, simulate_with_vectorbt
+from bfx.engine.trading.venue import Venue
+from bfx.errors import LookAheadError
+from bfx.folders import whole_folder, write_manifest
+from bfx.kernels import Array
+from bfx.pipeline.forecast import Forecasting, make_forecasts, schedule_of, selection_of
+from bfx.pipeline.journal import Journal
+from bfx.pipeline.load import costs_of, describe, read_market, suited_to, venue_of
+from bfx.pipeline.supplied import supplied_targets
+from bfx.report.storage import new_manifest, write_tables
+from bfx.report.tables import trade_table
+from bfx.report.terminal import as_text, grid, heading, text
+from bfx.settings import Settings
+from bfx.strategies.strategy import Strategy, name_of
+
+_CUTS = (0.3, 0.6, 0.9)  # Shares of the forecast dates
+_TOLERANCE = 1e-9
+_Check = tuple[str, bool, str]  # Stage, whether it passed, and what was seen
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Audit:
+    """`audit` has a row for each check: stage, passed, detail. Checking stops at the first leak."""
+
+    manifest: dict[str, Any]
+    audit: pd.DataFrame
+
+    @property
+    def passed(self) -> bool:
+        return bool(self.audit["passed"].all())
+
+    @property
+    def sentence(self) -> str:
+        if self.passed:
+            return "Audit passed: no check found a look-ahead, and the ledger agrees with vectorbt."
+        first = self.audit[~self.audit["passed"]].iloc[0]
+        return f"Audit failed at the {first['stage']} stage. {first['detail']}"
+
+    def save(self, folder: str | os.PathLike[str], overwrite: bool = False) -> Path:
+        folder = Path(folder).expanduser()
+        with whole_folder(folder, overwrite) as draft:
+            write_tables({"audit": self.audit}, draft, self.manifest["data"]["synthetic"])
+            write_manifest(draft, self.manifest)
+        return folder
+
+    def terminal(self) -> RenderableType:
+        rows = [
+            (stage, "ok" if passed else "FAILED", detail) for stage, passed, detail in self.audit.to_numpy()
+        ]
+        table = grid(("Stage", "Result", "Detail"), rows, left=(0, 1, 2))
+        closing = text(self.sentence, "bold green" if self.passed else "bold red")
+        return Group(*heading(self.manifest, "Audit"), "", table, "", closing)
+
+    def __repr__(self) -> str:
+        return as_text(self.terminal())
+
+
+@takes(Settings)
+def audit(settings: Settings) -> Audit:
+    """Test a backtest with these keywords, plug-ins included, for look-ahead and for its accounting."""
+    strategy = refuse_early(settings)
+    journal = Journal(settings.progress)
+    market = read_market(settings, journal)
+    settings, checks = suited_to(settings, market.panel, journal), list[_Check]()
+    # A cache of its own: only a window whose every input is unchanged escapes training again.
+    with tempfile.TemporaryDirectory(prefix="bfx-") as scratch:
+        try:
+            checks.extend(_checks(settings, market, strategy, journal, Cache(Path(scratch))))
+        except LookAheadError as error:
+            checks.append((error.stage, False, str(error)))
+    manifest = new_manifest(
+        "audit", settings=recorded(settings), data=describe(market.panel), notes=journal.notes
+    )
+    result = Audit(manifest, pd.DataFrame(checks, columns=["stage", "passed", "detail"]))
+    if settings.out is not None:
+        result.save(settings.out, settings.overwrite)
+    return result
+
+
+def scrambled(panel: Panel, last_kept: int, seed: int) -> Panel:
+    """After that row, each asset gets another's rows, in reverse order and with noise on every price."""
+    rng, later = np.random.default_rng([seed, last_kept]), slice(last_kept + 1, None)
+    order = rng.permutation(len(panel.assets))
+    noise = np.exp(0.05 * rng.standard_normal(panel.close[later].shape))
+    columns = {name: values.copy() for name, values in panel.columns.items()}
+    for name, values in columns.items():
+        values[later] = values[later][::-1, order]
+        if values.dtype.kind == "f" and name != "delisting_return":
+            values[later] *= noise
+    return replace(panel, columns=columns)
+
+
+def _checks(
+    settings: Settings, market: Inspection, strategy: Strategy, journal: Journal, cache: Cache
+) -> Iterator[_Check]:
+    panel = market.panel
+    if settings.weights is not None:
+        yield "strategy", True, "Not tested: --weights were decided elsewhere."
+        targets, rows = supplied_targets(settings, panel, journal)
+    else:
+        if settings.forecasts is None:
+            yield _check_factors(settings, panel, journal)
+        forecasting = make_forecasts(settings, market, journal, cache)
+        rows, expected = forecasting.forecast.rows, _stages(forecasting, strategy)
+        for cut in _cuts(rows):
+            altered = inspect(scrambled(panel, cut, settings.seed))
+            found = _stages(make_forecasts(settings, altered, journal, cache), strategy)
+            for (stage, name), values in expected.items():
+                _compare(stage, name, values, found[stage, name], panel, rows.start, cut)
+        strategy.refuse_look_ahead(forecasting.known)
+        for stage in ("forecasts", "intervals", "strategy"):
+            supplied = stage == "forecasts" and settings.forecasts is not None
+            yield (
+                stage,
+                True,
+                "Not tested: --forecasts were made elsewhere." if supplied else _unmoved(panel, rows),
+            )
+        targets = strategy.targets(forecasting.known)
+    yield from _check_ledger(targets, venue_of(settings, market, rows), costs_of(settings))
+
+
+def _cuts(rows: slice) -> list[int]:
+    return sorted({rows.start + int(share * (rows.stop - 1 - rows.start)) for share in _CUTS})
+
+
+def _unmoved(panel: Panel, rows: slice) -> str:
+    return f"Unmoved by scrambling after {', '.join(f'{panel.dates[cut]:%Y-%m-%d}' for cut in _cuts(rows))}."
+
+
+def _check_factors(settings: Settings, panel: Panel, journal: Journal) -> _Check:
+    schedule = schedule_of(settings, panel, journal)
+    rows, original = slice(schedule.first, schedule.stop), Bars(panel)
+    for cut in _cuts(rows):
+        altered = Bars(scrambled(panel, cut, settings.seed))
+        for factor in selection_of(settings, panel).factors:
+            values, other = factor_values(factor, original), factor_values(factor, altered)
+            _compare("factors", f"Factor {factor.name!r}", values, other, panel, 0, cut)
+    return "factors", True, _unmoved(panel, rows)
+
+
+def _stages(forecasting: Forecasting, strategy: Strategy) -> dict[tuple[str, str], Array]:
+    """Everything that a run decides, in the order in which a leak would spread."""
+    forecast = forecasting.forecast
+    stages = {
+        ("forecasts", "mu"): forecast.mu,
+        ("forecasts", "sigma"): forecast.sigma,
+        ("forecasts", "The epistemic part"): forecast.sigma_of("epistemic"),
+        ("forecasts", "Novelty"): forecast.sigma_of("novelty"),
+        ("intervals", "The intervals' width"): forecasting.evaluation.intervals.widths,
+    }
+    books = zip(strategy.steps, strategy.books(forecasting.known)[1:], strict=True)
+    return stages | {
+        ("strategy", f"Step {place} ({name_of(step)})"): after.values
+        for place, (step, after) in enumerate(books, 1)
+    }
+
+
+def _compare(stage: str, name: str, values: Array, other: Array, panel: Panel, first: int, cut: int) -> None:
+    kept = min(cut + 1 - first, len(other))
+    if (row := first_difference(values[:kept], other[:kept])) is not None:
+        raise LookAheadError(
+            f"{name} changed on {panel.dates[first + row]:%Y-%m-%d} when the data after "
+            f"{panel.dates[cut]:%Y-%m-%d} was scrambled.",
+            stage,
+        )
+
+
+def _check_ledger(targets: Targets, venue: Venue, costs: Costs) -> Iterator[_Check]:
+    columns = {name: values for name, values in venue.panel.columns.items() if not name.startswith("limit_")}
+    plain_venue = Venue(replace(venue.panel, columns=columns), venue.rows, venue.timing)
+    plain = Targets(targets.weights), plain_venue, Costs(costs.buy, costs.buy, cash_limit=False)
+    native = simulate(*plain, detail=False)
+    if not native.ruined:
+        yield _agreement(
+            "the same targets, with plain costs", native.equity, simulate_with_vectorbt(*plain).equity
+        )
+
+    ledger = simulate(targets, venue, costs)
+    bars = len(ledger.flows) - ledger.ruined
+    close = pd.DataFrame(venue.close, venue.dates, venue.panel.assets)[: len(ledger.flows)]
+    portfolio = replay(
+        close,
+        trade_table(ledger, venue.fill_price, venue.dates, venue.panel.assets),
+        ledger.flows[:, book.BORROW],
+        periods_per_year(venue.panel.dates),
+    )
+    equity = portfolio.value().to_numpy() / portfolio.init_cash
+    yield _agreement("the run's own trades, with every cost", ledger.equity[:bars], equity[:bars])
+
+
+def _agreement(what: str, native: Array, theirs: Array) -> _Check:
+    gap = float(np.max(np.abs(native - theirs) / np.maximum(native, 1), initial=0))
+    return "ledger", gap < _TOLERANCE, f"Equity differs from vectorbt's by {gap:.0e} on {what}."

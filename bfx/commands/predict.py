@@ -1,0 +1,94 @@
+"""The newest date's forecasts and target book, by the backtest's own code path."""
+
+import numpy as np
+import pandas as pd
+
+from bfx.commands.backtest import refuse_early
+from bfx.configuration import takes
+from bfx.data.checks.problems import combine
+from bfx.errors import BfxError
+from bfx.kernels import Array
+from bfx.pipeline.forecast import make_forecasts
+from bfx.pipeline.journal import Journal
+from bfx.pipeline.load import read_market, requested_rows, suited_to
+from bfx.pipeline.orders import list_orders
+from bfx.pipeline.recording import describe_run
+from bfx.report.storage import new_manifest
+from bfx.report.tables import forecast_table, keyed_table
+from bfx.report.target_book import TargetBook
+from bfx.settings import PredictSettings
+from bfx.strategies.step import Book, Stage
+from bfx.strategies.strategy import Strategy, name_of, targets_of
+
+_WHOLE_BAR = 0.7  # Below this share of the previous bar's names, the last one is probably incomplete.
+
+
+@takes(PredictSettings)
+def predict(settings: PredictSettings) -> TargetBook:
+    """The book that a backtest with the same keywords decides on the last date, or on `end`.
+
+    With `capital`, also the orders that lead there from `holdings`.
+    """
+    strategy = refuse_early(settings)
+    if settings.weights is not None:
+        raise BfxError("--weights is already a book, so there is nothing to predict.")
+    if settings.holdings is not None and settings.capital is None:
+        raise BfxError("--holdings needs --capital, the account's equity, to size the orders.")
+    journal = Journal(settings.progress)
+    market = read_market(settings, journal)
+    settings, panel = suited_to(settings, market.panel, journal), market.panel
+    row = requested_rows(settings, panel.dates)[1] - 1
+    before, now = panel.members[max(row - 1, 0)].sum(), panel.members[row].sum()
+    if now < _WHOLE_BAR * before and settings.end is None:
+        raise BfxError(
+            f"The last date, {panel.dates[row]:%Y-%m-%d}, has {now:,} members with a price, and the bar "
+            f"before has {before:,}. Complete the download, or choose the date with --end."
+        )
+    forecasting = make_forecasts(settings, market, journal)
+    if forecasting.forecast.rows.stop <= row or forecasting.known.idle[-1]:
+        raise BfxError(
+            f"--forecasts has nothing for {panel.dates[row]:%Y-%m-%d}. Add that date, or use --end."
+        )
+    strategy.refuse_look_ahead(forecasting.known)
+    books = strategy.books(forecasting.known)
+    target, leverage = targets_of(books[-1]).weights[-1], float(np.ravel(books[-1].leverage)[-1])
+    if np.isnan(target).all():
+        journal.note("This is not a rebalance date: holdings are left alone.")
+
+    listed = np.flatnonzero(np.isfinite(books[0].values[-1]) | (np.abs(target) > 0))
+    reasons = _abstentions(strategy, books)[listed]
+    columns = {"target": target[listed], "reason": pd.array(reasons, "str"), "leverage": leverage}
+    positions = keyed_table(panel.dates, panel.assets, np.full(len(listed), row), listed, columns)
+    evaluation = forecasting.evaluation
+    last = len(evaluation.dates) - 1
+    forecasts = forecast_table(
+        evaluation.intervals, evaluation.realized, evaluation.dates, panel.assets, last
+    )
+    orders = list_orders(settings, panel, row, target, books[-1].band, journal)
+    manifest = new_manifest(
+        "prediction",
+        **describe_run(settings, panel, strategy, forecasting, journal),
+        date=str(panel.dates[row]).removesuffix(" 00:00:00"),
+        leverage=leverage,
+    )
+    outlook = TargetBook(
+        manifest,
+        forecasts.drop(columns="realized"),
+        positions,
+        orders,
+        combine([market.problems, *journal.problems]),
+    )
+    if settings.out is not None:
+        outlook.save(settings.out, settings.overwrite)
+    return outlook
+
+
+def _abstentions(strategy: Strategy, books: list[Book]) -> Array:
+    """(asset,) why the last date adds nothing to a name, or "". Earlier slices may still hold it."""
+    reasons = np.where(np.isnan(books[0].values[-1]), "no forecast", "").astype(object)
+    for step, before, after in zip(strategy.steps, books, books[1:], strict=False):
+        now, name = after.values[-1], name_of(step)
+        dropped = np.isnan(now) if step.stage < Stage.SIZE else (now == 0) & (before.values[-1] != 0)
+        words = f"gate: high {getattr(step, 'gate_sigma', '')}" if name == "gate" else name
+        reasons[dropped & (reasons == "")] = f"not picked by {name}" if step.stage == Stage.SIZE else words
+    return reasons

@@ -1,0 +1,211 @@
+"""Many runs: points that share forecasts train once, and results stream to a folder that can resume."""
+
+import atexit
+import json
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import xxhash
+
+from bfx.commands.sweep.folder import SweepFolder, is_sweep
+from bfx.commands.sweep.grid import Grid, shapes_forecasts
+from bfx.commands.sweep.points import Outcome, Point, Shared, run_points
+from bfx.configuration import changed, fingerprint, recorded, takes
+from bfx.data.checks import Inspection
+from bfx.data.panel import periods_per_year
+from bfx.engine.forecast.trainer import Trainer
+from bfx.engine.targets import Targets
+from bfx.engine.workers import Workers
+from bfx.errors import BfxError, UnknownNameError, unknown
+from bfx.folders import require_free
+from bfx.parameters import fields_of
+from bfx.pipeline.forecast import make_forecasts
+from bfx.pipeline.journal import Journal
+from bfx.pipeline.load import benchmark_returns, costs_of, describe, read_market, suited_to, venue_of
+from bfx.pipeline.recording import NO_FORECAST
+from bfx.pipeline.supplied import supplied_targets
+from bfx.report.storage import new_manifest
+from bfx.report.sweep_result import SweepResult
+from bfx.report.terminal import problem_lines
+from bfx.settings import DataSettings, SweepSettings
+from bfx.strategies.known import Known
+from bfx.strategies.strategy import Strategy, portable, settable
+
+_BATCH = 25
+_MOST_TRAININGS = 2000
+_READING = (*fields_of(DataSettings), "factors", "factor_data", "factor_delay")
+
+
+@takes(SweepSettings)
+def sweep(settings: SweepSettings) -> SweepResult:
+    """Run every point of `grid`, such as `{"strategy.keep": [0.7, 0.9], "cost_bps": [0, 5]}`.
+
+    With `out`, the same call resumes after an interruption. Without, results last as long as the process.
+    """
+    scratch = tempfile.mkdtemp(prefix="bfx-")
+    atexit.register(shutil.rmtree, scratch, ignore_errors=True)
+    return run_sweep(settings, Path(scratch))
+
+
+def run_sweep(settings: SweepSettings, parent: Path) -> SweepResult:
+    """Without `out`, the folder in `parent` is named after the sweep, so that the same command finds it."""
+    grid = Grid.of(settings.grid, settings.sample, settings.seed)
+    if len(groups := grid.groups(range(len(grid)))) > _MOST_TRAININGS:
+        raise BfxError(
+            f"The grid needs {len(groups):,} walk-forward trainings, and the limit is {_MOST_TRAININGS:,}. "
+            "Use fewer values, or --sample N."
+        )
+    _refuse_unknown_names(settings, grid)
+    out = None if settings.out is None else Path(settings.out).expanduser()
+    if out and not is_sweep(out):
+        require_free(out, settings.overwrite)
+
+    journal = Journal(settings.progress)
+    first = {key: values[0] for key, values in grid.axes.items() if key in _READING}
+    market = read_market(changed(settings, first), journal)
+    manifest = new_manifest(
+        "sweep",
+        settings=recorded(settings),
+        keys=list(grid.axes),
+        data=describe(market.panel),
+        notes=journal.notes,
+        seconds=journal.seconds,
+    )
+    identity = [
+        manifest["settings"],
+        manifest["data"],
+        manifest["versions"],
+        fingerprint(settings, grid.axes),
+    ]
+    manifest["identity"] = xxhash.xxh3_64_hexdigest(json.dumps(identity).encode())
+    folder = SweepFolder(out or parent / f"sweep-{manifest['identity'][:8]}", grid, manifest)
+
+    def batches(done: set[int]) -> Iterator[list[Outcome]]:
+        count = len(done)
+        for group in grid.groups(point for point in range(len(grid)) if point not in done):
+            for outcomes in _run_group(settings, grid, group, market, journal):
+                count += len(outcomes)
+                journal.progress("Sweeping", count, len(grid))
+                yield outcomes
+
+    resuming = is_sweep(folder.path) and not settings.overwrite
+    if not resuming:
+        require_free(folder.path, settings.overwrite)
+        pending = _after_a_success(batches(set()))
+        folder.create(settings.overwrite)
+    with folder.opened():
+        if folder.complete:
+            result = SweepResult.load(folder.path)
+            result.manifest["notes"].append("This sweep had already finished; --overwrite runs it again.")
+            return result
+        if resuming:
+            pending = batches(done := folder.finished())
+            journal.note(f"Resumed after {len(done):,} points.")
+        for outcomes in pending:
+            folder.add(outcomes)
+        journal.note(*problem_lines(market.problems))
+        return folder.finish()
+
+
+def _after_a_success(batches: Iterator[list[Outcome]]) -> Iterator[list[Outcome]]:
+    """The same batches, once a point is known to work. Until then, nothing on disk is touched."""
+    failed: list[list[Outcome]] = []
+    for outcomes in batches:
+        if any(outcome.error is None for outcome in outcomes):
+            return chain([outcomes], failed, batches)
+        failed.append(outcomes)
+    raise BfxError(f"Every point of the sweep failed. The first: {failed[0][0].error}")
+
+
+def _refuse_unknown_names(settings: SweepSettings, grid: Grid) -> None:
+    """A misspelling stops the sweep at once. A key need suit only one of the grid's models or strategies."""
+    for key, values in grid.axes.items():
+        for value in values if "." not in key else ():
+            try:
+                changed(settings, {key: value})
+            except UnknownNameError:
+                raise
+            except BfxError:
+                continue  # A value out of range fails its own points.
+    for owner in ("model", "strategy"):
+        choices = grid.axes.get(owner, [getattr(settings, owner)])
+        keys = {f"{owner}.{key}" for choice in choices for key in _parameters(owner, choice)}
+        for key in (*grid.axes, *(settings.set or {})):
+            if key.startswith(owner + ".") and key not in keys:
+                raise unknown("setting", key, sorted(keys))
+
+
+def _parameters(owner: str, choice: Any) -> set[str]:
+    return set(fields_of(Trainer.named(choice, {}).model())) if owner == "model" else settable(choice)
+
+
+def _at(settings: SweepSettings, values: dict[str, Any], owner: str) -> SweepSettings:
+    """The settings at a point, less the parameters that its own model or strategy does not have."""
+    settings = changed(settings, values)
+    own = {f"{owner}.{key}" for key in _parameters(owner, getattr(settings, owner))}
+    kept = {
+        key: value for key, value in (settings.set or {}).items() if key in own or not key.startswith(owner)
+    }
+    return replace(settings, set=kept)
+
+
+def _run_group(
+    settings: SweepSettings, grid: Grid, group: Sequence[int], market: Inspection, journal: Journal
+) -> Iterator[list[Outcome]]:
+    shared = {key: value for key, value in grid.values(group[0]).items() if shapes_forecasts(key)}
+    try:
+        settings = _at(settings, shared, "model")
+        if shared.keys() & set(_READING):
+            market = read_market(settings, journal)
+        stage = _stage(suited_to(settings, market.panel, journal), grid, market, journal)
+    except BfxError as error:
+        yield [Outcome.failed(number, error) for number in group]
+        return
+    settings, failures = suited_to(settings, market.panel, journal), []
+
+    def batches() -> Iterator[list[Point]]:
+        for start in range(0, len(group), _BATCH):
+            points = []
+            for number in group[start : start + _BATCH]:
+                try:
+                    points.append(_point(settings, grid, number, market, journal))
+                except BfxError as error:
+                    failures.append(Outcome.failed(number, error))
+            yield points
+
+    workers, count = Workers(settings.jobs, settings.scheduler), -(-len(group) // _BATCH)
+    with journal.stage("points"):
+        yield from filter(None, workers.map(run_points, stage, batches(), count))
+    if failures:
+        yield failures
+
+
+def _stage(settings: SweepSettings, grid: Grid, market: Inspection, journal: Journal) -> Shared:
+    source: Known | Targets
+    if settings.weights is not None:
+        (source, rows), headline = supplied_targets(settings, market.panel, journal), NO_FORECAST
+    else:
+        forecasting = make_forecasts(settings, market, journal)
+        source, rows, headline = forecasting.known, forecasting.forecast.rows, forecasting.evaluation.headline
+    venues = {name: venue_of(changed(settings, {"market": name}), market, rows) for name in ("generic", "cn")}
+    benchmarks = {
+        place: benchmark_returns(replace(settings, benchmark=benchmark), market, rows, journal)
+        for place, benchmark in enumerate(grid.axes.get("benchmark", [settings.benchmark]))
+    }
+    return Shared(
+        source, venues, benchmarks, headline, periods_per_year(market.panel.dates), market.panel.synthetic
+    )
+
+
+def _point(settings: SweepSettings, grid: Grid, number: int, market: Inspection, journal: Journal) -> Point:
+    own = {key: value for key, value in grid.values(number).items() if not shapes_forecasts(key)}
+    settings = suited_to(_at(settings, own, "strategy"), market.panel, journal)
+    request, changes = portable(settings.strategy), settings.changes("strategy")
+    Strategy.named(request, changes)
+    benchmark = grid.places(number).get("benchmark", 0)
+    return Point(number, request, changes, costs_of(settings), settings.market, settings.simulator, benchmark)

@@ -1,0 +1,157 @@
+"""From keywords, a config file and `set` entries to checked Settings, and back into a manifest."""
+
+import functools
+import inspect
+import json
+import os
+import re
+import tomllib
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from datetime import date
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar, cast
+
+import xxhash
+
+from bfx.errors import BfxError, unknown
+from bfx.folders import MANIFEST
+from bfx.parameters import configure, fields_of, values_of
+from bfx.plugins import Plugin, is_plugin
+from bfx.settings import OPERATIONAL, DataSettings, PredictSettings, Settings, SweepSettings
+
+_Keywords = ParamSpec("_Keywords")
+_Settings = TypeVar("_Settings", bound=DataSettings)
+_Output = TypeVar("_Output")
+
+_OWNERS = ("model", "strategy")
+_PATHS = ("data", "factor_data", "forecasts", "weights", "benchmark", "holdings")
+_IN_MEMORY = "<in memory>"
+
+
+def takes(
+    kind: Callable[_Keywords, _Settings],
+) -> Callable[[Callable[[_Settings], _Output]], Callable[_Keywords, _Output]]:
+    """Give a function of Settings the settings' own fields as its arguments, for editors and at run time."""
+
+    def decorate(function: Callable[[_Settings], _Output]) -> Callable[_Keywords, _Output]:
+        @functools.wraps(function)
+        def call(*args: Any, **keywords: Any) -> _Output:
+            if len(args) > 1 or (args and "data" in keywords):
+                raise TypeError(f"{function.__name__}() takes the data once, and the rest as keywords.")
+            return function(
+                resolve(cast(type[_Settings], kind), keywords | ({"data": args[0]} if args else {}))
+            )
+
+        returns = inspect.signature(function).return_annotation
+        cast(Any, call).__signature__ = inspect.signature(kind).replace(return_annotation=returns)
+        return call
+
+    return decorate
+
+
+def resolve(kind: type[_Settings], given: Mapping[str, Any]) -> _Settings:
+    """Defaults, then the config file, then keywords, then `set`."""
+    saved = _read_config(given["config"]) if given.get("config") else {}
+    saved = saved.get("settings", {}) if "format_version" in saved else saved
+    others = {*fields_of(SweepSettings), *fields_of(PredictSettings)} - set(fields_of(kind))
+    values = flatten({key: value for key, value in saved.items() if key not in others})
+    explicit = flatten(given)
+    for owner in _OWNERS:  # A file's parameters for one model or strategy do not suit another.
+        if owner in explicit and explicit[owner] != values.get(owner, fields_of(Settings)[owner].default):
+            values = {key: value for key, value in values.items() if not key.startswith(owner + ".")}
+    for key in ("grid", "column"):
+        if values.get(key) and explicit.get(key):
+            explicit[key] = {**values[key], **explicit[key]}
+    values |= explicit
+    for key, value in values.items():
+        if isinstance(value, str) and value == _IN_MEMORY:
+            raise BfxError(f"That run was given its {key} as a Python object, so pass {key} again.")
+    return changed(kind(), values)
+
+
+def changed(settings: _Settings, values: Mapping[str, Any]) -> _Settings:
+    """A copy with flat `values`, in which `model.dropout` stands beside `cost_bps`."""
+    nested = {key: value for key, value in values.items() if "." in key}
+    for key in nested:
+        if key.partition(".")[0] not in _OWNERS:
+            raise unknown("setting", key, [f"{owner}.{key.partition('.')[2]}" for owner in _OWNERS])
+    plain = {key: value for key, value in values.items() if key not in nested}
+    if nested:
+        plain["set"] = {**(getattr(settings, "set", None) or {}), **nested}
+    return configure(settings, plain)
+
+
+def flatten(values: Mapping[str, Any]) -> dict[str, Any]:
+    """[model] and [strategy] tables and `set` become dotted keys, and dashes become underscores."""
+    flat: dict[str, Any] = {}
+    for key, value in values.items():
+        key = str(key).replace("-", "_")
+        if key in _OWNERS and isinstance(value, Mapping):
+            names = {"name": key, "steps": key} if key == "strategy" else {"name": key}
+            flat |= {names.get(name, f"{key}.{name.replace('-', '_')}"): item for name, item in value.items()}
+        elif key in ("set", "grid", "column") and not isinstance(value, Mapping | None):
+            raise BfxError(f"{key} must be a table of keys and values, not {value!r}.")
+        elif key != "set":
+            flat[key] = flatten(value) if key == "grid" and value else value
+    return flat | flatten(values["set"]) if values.get("set") else flat
+
+
+def recorded(settings: Settings, **resolved: Any) -> dict[str, Any]:
+    """The settings that shape the result, as plain values from which --config repeats the run."""
+    values = {key: value for key, value in (values_of(settings) | resolved).items() if key not in OPERATIONAL}
+    return {key: plain(value, key in _PATHS) for key, value in values.items()}
+
+
+def fingerprint(settings: Settings, axes: Mapping[str, Sequence[Any]]) -> list[str]:
+    """Text that changes when a plug-in or a second file does. An object in memory never matches again."""
+    marks = []
+    for key in (*_PATHS, "model", "strategy", "factors"):
+        for value in axes.get(key) or [getattr(settings, key, None)] * (key != "data"):
+            recorded_as = plain(value, key in _PATHS)
+            if recorded_as == _IN_MEMORY:
+                marks.append(uuid.uuid4().hex)
+            elif key in _PATHS and value is not None:
+                files = sorted([Path(recorded_as), *Path(recorded_as).rglob("*")])
+                marks += [xxhash.xxh3_64_hexdigest(file.read_bytes()) for file in files if file.is_file()]
+            else:
+                names = re.split(r"[,+]", value) if isinstance(value, str) else value or ()
+                marks += [Plugin.read(name.strip()).digest for name in names if is_plugin(name)]
+    return marks
+
+
+def plain(value: Any, is_path: bool = False) -> Any:
+    if isinstance(value, os.PathLike) or (is_path and isinstance(value, str)):
+        return str(Path(value).expanduser().resolve())
+    if isinstance(value, Mapping):
+        return {key: plain(item, key in _PATHS) for key, item in value.items()}
+    if isinstance(value, list | tuple | range):
+        items = [plain(item, is_path) for item in value]
+        return _IN_MEMORY if _IN_MEMORY in items else items
+    if isinstance(value, str) and is_plugin(value):
+        file, _, name = value.rpartition(":")
+        return f"{Path(file).resolve()}:{name}" if Path(file).is_file() else value
+    if isinstance(value, date):
+        return value.isoformat()
+    if getattr(value, "shape", None) == ():  # A numpy scalar
+        return value.item()
+    return value if isinstance(value, str | int | float | None) else _IN_MEMORY
+
+
+def recorded_data(settings: Settings) -> dict[str, Any] | None:
+    """What --config says of its run's data, if it is a manifest."""
+    content = _read_config(settings.config) if settings.config else {}
+    return content.get("data") if "format_version" in content else None
+
+
+def _read_config(file: str | os.PathLike[str]) -> dict[str, Any]:
+    path = Path(file).expanduser()
+    path = path / MANIFEST if path.is_dir() else path
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        content = json.loads(text) if path.suffix.lower() == ".json" else tomllib.loads(text)
+        return dict(content)
+    except OSError as error:
+        raise BfxError(f"Cannot read the config file {path}: {error.strerror}.") from None
+    except (ValueError, TypeError) as error:
+        raise BfxError(f"{path} is neither UTF-8 TOML nor a run's manifest.json: {error}.") from None

@@ -1,0 +1,1 @@
+"""Judging a run: performance, error bars, overfitting and leak checks."""

@@ -1,0 +1,1 @@
+"""From factors to forecasts: timing, windows, models, the cache and calibration."""

@@ -1,0 +1,88 @@
+"""The models made of small perceptrons: MC-Dropout, the deep ensemble and the plain one."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from bfx.engine.forecast.models.model import Prediction, Predictor, RowWise, Trained
+from bfx.engine.forecast.models.remoteness import REFERENCE_ROWS, Remoteness
+from bfx.engine.forecast.samples import Samples
+from bfx.kernels import Array
+from bfx.parameters import parameter
+
+if TYPE_CHECKING:
+    from bfx.engine.forecast.networks.dropout import DropoutNetwork
+
+
+@dataclass(frozen=True)
+class McDropout(Trained):
+    """A perceptron that keeps dropout on, and averages over its masks (Gal and Ghahramani, 2016).
+
+    The spread over masks grows with |mu|, so a gate on it drops the best signals. By default the epistemic
+    part therefore takes its mean size from that spread, and its shape from the first layer's remoteness.
+    """
+
+    dropout: float = parameter(0.15, "Share of hidden units dropped", above=0, most=0.9)
+    epistemic: Literal["distance", "dropout"] = parameter(
+        "distance", "Rises away from the training data, or is the plain spread over masks"
+    )
+    passes: int = parameter(0, "Sampled passes; 0 takes the moments in closed form", least=0, most=10_000)
+
+    def fit(self, samples: Samples) -> Predictor:
+        network = _trained(self, samples, self.dropout, samples.seed)
+        masks = network.draw_passes(max(self.passes, 2)) if self.passes else None
+
+        def spread(x: Array) -> Prediction:
+            mean, variance = network.predict(x, masks)[:2]
+            return Prediction(mean, np.sqrt(variance))
+
+        if self.epistemic == "dropout":
+            return RowWise(spread)
+        _, variance, hidden = network.predict(samples.spread(REFERENCE_ROWS).x, masks)
+        remoteness, typical = Remoteness.fit(hidden), variance.mean()
+
+        def distance(x: Array) -> Prediction:
+            mean, _, hidden = network.predict(x, masks, with_variance=False)
+            return Prediction(mean, np.sqrt(typical * remoteness.of(hidden)))
+
+        return RowWise(distance)
+
+
+@dataclass(frozen=True)
+class Ensemble(Trained):
+    """Perceptrons from different starts and batches. The epistemic part is their disagreement."""
+
+    members: int = parameter(4, "Networks", least=2, most=100)
+    dropout: float = parameter(0.15, "Share of hidden units dropped in training", least=0, most=0.9)
+
+    def fit(self, samples: Samples) -> Predictor:
+        seeds = np.random.SeedSequence(samples.seed).generate_state(self.members)
+        networks = [_trained(self, samples, self.dropout, int(seed)) for seed in seeds]
+
+        def disagreement(x: Array) -> Prediction:
+            means = np.stack([network.predict(x, with_variance=False)[0] for network in networks])
+            return Prediction(means.mean(axis=0), means.std(axis=0, ddof=1))
+
+        return RowWise(disagreement)
+
+
+@dataclass(frozen=True)
+class Mlp(Trained):
+    """A deterministic perceptron with a constant band. It has no epistemic part."""
+
+    noise: Literal["head", "constant"] = parameter("constant", "Return noise, as for mc-dropout")
+
+    def fit(self, samples: Samples) -> Predictor:
+        network = _trained(self, samples, 0.0, samples.seed)
+        return RowWise(lambda x: Prediction(*network.predict(x, with_variance=False)[:2]))
+
+
+def _trained(settings: Trained, samples: Samples, dropout: float, seed: int) -> "DropoutNetwork":
+    from bfx.engine.forecast.networks.dropout import DropoutNetwork
+    from bfx.engine.forecast.networks.training import train
+
+    network = DropoutNetwork(samples.width, settings.width, dropout, seed, samples.device)
+    batches = samples.batches(settings.batch, np.random.default_rng(seed))
+    train(network, batches, settings.steps_for(samples), settings.learning_rate, settings.weight_decay)
+    return network

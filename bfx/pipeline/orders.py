@@ -1,0 +1,73 @@
+"""From today's holdings to the target book, in shares that can be ordered."""
+
+import numpy as np
+import pandas as pd
+
+from bfx.data.factors.operators import fill_forward
+from bfx.data.panel import Panel
+from bfx.data.readers import asset_positions, read_holdings
+from bfx.engine.trading.china import board_lot
+from bfx.errors import BfxError
+from bfx.kernels import Array
+from bfx.pipeline.journal import Journal
+from bfx.pipeline.load import side_options
+from bfx.settings import PredictSettings
+
+
+def list_orders(
+    settings: PredictSettings, panel: Panel, row: int, target: Array, band: float, journal: Journal
+) -> pd.DataFrame:
+    """Priced at the last close. Sales are negative. No rows without `capital`."""
+    price = fill_forward(panel.quoted_close[: row + 1].astype(np.float64))[-1]
+    held, shares = np.zeros(len(price)), np.zeros(len(price))
+    if settings.capital is not None:
+        if settings.holdings is not None:
+            held = _holdings(settings, panel, price)
+        shares = np.nan_to_num(target * settings.capital / price - held)
+        shares[(np.abs(shares * price) <= band * settings.capital) & (target != 0)] = 0
+        lots = np.array([board_lot(asset) if settings.market == "cn" else (1, 1) for asset in panel.assets])
+        shares = in_lots(shares, held, *lots.T)
+        if "raw_close" not in panel and not panel.synthetic:
+            journal.note("Orders use the data's close. If that is adjusted, add --column raw_close=HEADER.")
+    columns = {
+        "date": panel.dates[row].as_unit("ns"),
+        "asset": panel.assets,
+        "side": np.where(shares > 0, "buy", "sell"),
+        "shares": shares,
+        "price": price,
+        "value": shares * price,
+        "held": held,
+        "target": target,
+        "note": np.where(panel.traded[row], "", "not traded on this date"),
+    }
+    orders: pd.DataFrame = pd.DataFrame(columns)[shares != 0]
+    return orders.reset_index(drop=True)
+
+
+def in_lots(wanted: Array, held: Array, least: Array, step: Array) -> Array:
+    """Orders rounded towards zero to whole lots. One that closes a holding goes through whole.
+
+    >>> lot = np.full(3, 100)
+    >>> in_lots(np.array([250.0, -99.0, -130.0]), np.array([0.0, 500.0, 130.0]), lot, lot)
+    array([ 200.,   -0., -130.])
+    """
+    size = np.floor(np.abs(wanted) / step + 1e-9) * step
+    return np.where(wanted == -held, wanted, np.sign(wanted) * np.where(size >= least, size, 0))
+
+
+def _holdings(settings: PredictSettings, panel: Panel, price: Array) -> Array:
+    assert settings.holdings is not None and settings.capital is not None
+    table = read_holdings(settings.holdings, side_options(settings))
+    if len(table.dates) > 1:
+        raise BfxError(f"--holdings lists {len(table.dates):,} dates. Give the current holdings alone.")
+    positions = asset_positions(panel, table)
+    amounts = table.columns["shares" if "shares" in table.columns else "weight"][0]
+    if (blank := np.isnan(amounts)).any():
+        raise BfxError(f"--holdings gives no amount for {table.assets[blank][0]}.")
+    if (unpriced := (amounts != 0) & ((positions < 0) | np.isnan(price[positions]))).any():
+        raise BfxError(
+            f"--holdings lists {', '.join(table.assets[unpriced][:5])}, which the data does not price."
+        )
+    held, listed = np.zeros(len(price)), amounts != 0
+    held[positions[listed]] = amounts[listed]
+    return held if "shares" in table.columns else np.nan_to_num(held * settings.capital / price)

@@ -1,0 +1,93 @@
+"""What a run says about itself: its summary row, its part of the manifest, and notes on surprises."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bfx.configuration import recorded
+from bfx.data.panel import Panel
+from bfx.engine.evaluation import performance
+from bfx.engine.trading import ledger as book
+from bfx.engine.trading.ledger import Ledger
+from bfx.engine.trading.venue import Venue
+from bfx.kernels import Array
+from bfx.pipeline.forecast import Forecasting
+from bfx.pipeline.journal import Journal
+from bfx.pipeline.load import describe
+from bfx.settings import Settings
+from bfx.strategies.strategy import Strategy, name_of
+
+NO_FORECAST = dict.fromkeys(("ic", "rank_ic", "rank_ic_error", "coverage_90", "crps"), float("nan"))
+_SUSPICIOUS_IC = 0.2
+
+
+def summary_row(
+    ledger: Ledger, benchmark: Array, periods: float, headline: dict[str, float], synthetic: bool
+) -> dict[str, Any]:
+    facts = {
+        "periods_per_year": periods,
+        "bars": len(ledger.flows),
+        "ruined": ledger.ruined,
+        "synthetic": synthetic,
+    }
+    return {**performance.performance(ledger, benchmark, periods), **headline, **facts}
+
+
+def describe_run(
+    settings: Settings,
+    panel: Panel,
+    strategy: Strategy,
+    forecasting: Forecasting | None,
+    journal: Journal,
+) -> dict[str, Any]:
+    """The part of a manifest that a backtest and a prediction share."""
+    record = dict(forecasting.record) if forecasting else {}
+    parameters = {f"model.{key}": value for key, value in record.pop("parameters", {}).items()}
+    if forecasting:
+        parameters |= {f"strategy.{key}": value for key, value in strategy.settings().items()}
+    simple = {key: value for key, value in parameters.items() if isinstance(value, str | int | float)}
+    return {
+        "settings": recorded(settings, set={**(settings.set or {}), **simple}),
+        "label": _label(settings, strategy),
+        "data": describe(panel),
+        "steps": [name_of(step) for step in strategy.steps] if forecasting else [],
+        **record,
+        "notes": journal.notes,
+        "seconds": journal.seconds,
+    }
+
+
+def _label(settings: Settings, strategy: Strategy) -> str:
+    if settings.weights is not None:
+        return "own weights"
+    named = (
+        settings.strategy if isinstance(settings.strategy, str) else "+".join(map(name_of, strategy.steps))
+    )
+    model = settings.model
+    source = model if isinstance(model, str) else getattr(model, "__name__", type(model).__name__)
+    return f"{Path(named).name} on {'own forecasts' if settings.forecasts is not None else Path(source).name}"
+
+
+def note_surprises(ledger: Ledger, venue: Venue, headline: dict[str, float], journal: Journal) -> None:
+    assert ledger.trades is not None
+    if ledger.ruined:
+        journal.note(
+            f"Ruin: the run ends on {venue.dates[len(ledger.flows) - 1]:%Y-%m-%d}, when equity reached zero."
+        )
+    counts = np.bincount(ledger.trades.reason, minlength=len(book.REASONS))
+    refusals = [
+        f"{counts[code]:,} {book.REASONS[code]}"
+        for code in range(book.UNPRICED, book.DELISTED)
+        if counts[code]
+    ]
+    if refusals:
+        journal.note(f"Of {counts.sum():,} orders, these were refused or cut: {', '.join(refusals)}.")
+    if not ledger.flows[:, book.TURNOVER].any():
+        journal.note("Nothing was ever traded.")
+    if venue.market == "cn" and ledger.flows[:, book.SHORT].max() > 1e-9:
+        journal.note("Shorts are assumed to be available, which few A-shares are. top-k is long-only.")
+    if abs(headline["rank_ic"]) - 3 * headline["rank_ic_error"] > _SUSPICIOUS_IC:
+        journal.note(
+            f"A Rank IC of {headline['rank_ic']:.2f} is far above what real signals reach. Look for a leak."
+        )

@@ -1,0 +1,85 @@
+"""What `bfx predict` gives: the newest date's forecasts, target book and orders."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from rich.console import Group, RenderableType
+
+from bfx.folders import whole_folder, write_manifest
+from bfx.report.storage import write_tables
+from bfx.report.terminal import as_text, grid, heading, notices, number, text
+
+_TABLES = ("forecasts", "positions", "orders", "problems")
+_SHOWN = 8
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TargetBook:
+    """`positions` holds the targets, the reason for each abstention and the market-wide leverage."""
+
+    manifest: dict[str, Any]
+    forecasts: pd.DataFrame
+    positions: pd.DataFrame
+    orders: pd.DataFrame
+    problems: pd.DataFrame
+
+    @property
+    def book(self) -> pd.DataFrame:
+        """Targets and forecasts side by side, from the largest long to the largest short."""
+        book = self.positions.merge(self.forecasts, how="left", on=["date", "asset"])
+        return book.sort_values(["target", "mu"], ascending=False, ignore_index=True)
+
+    def save(self, folder: str | os.PathLike[str], overwrite: bool = False) -> Path:
+        folder = Path(folder).expanduser()
+        with whole_folder(folder, overwrite) as draft:
+            write_tables(
+                {name: getattr(self, name) for name in _TABLES}, draft, self.manifest["data"]["synthetic"]
+            )
+            write_manifest(draft, self.manifest)
+        return folder
+
+    def terminal(self) -> RenderableType:
+        book, manifest = self.book, self.manifest
+        reasons = ", ".join(
+            f"{count:,} {reason}"
+            for reason, count in book["reason"][book["reason"] != ""].value_counts().items()
+        )
+        facts = (
+            f"{(book['target'] > 0).sum():,} longs and {(book['target'] < 0).sum():,} shorts, gross exposure "
+            f"{book['target'].abs().sum():.2f}, market-wide leverage {number(manifest['leverage'])}\n"
+            f"Abstentions: {reasons or 'none'}"
+        )
+        shown = book if len(book) <= 2 * _SHOWN else pd.concat([book.head(_SHOWN), book.tail(_SHOWN)])
+        figures = ("target", "mu", "sigma", "lower_90", "upper_90")
+        rows = [
+            [row["asset"], *(number(row[name], ".2%") for name in figures), row["reason"]]
+            for row in shown.to_dict("records")
+        ]
+        parts = [*heading(manifest, f"Book for {manifest['date']}: {manifest['label']}"), text(facts), ""]
+        parts += [grid(["Asset", *figures, "reason"], rows, left=(0, 6)), ""]
+        if len(self.orders):
+            largest = self.orders.loc[self.orders["value"].abs().nlargest(2 * _SHOWN).index]
+            rows = [
+                [
+                    row["asset"],
+                    row["side"],
+                    *(number(row[name], ",.6g") for name in ("shares", "price")),
+                    number(row["value"], ",.0f"),
+                    row["note"],
+                ]
+                for row in largest.to_dict("records")
+            ]
+            title = f"Largest of {len(self.orders):,} orders"
+            parts += [grid([title, "side", "shares", "price", "value", "note"], rows, left=(0, 1, 5)), ""]
+        return Group(*parts, *notices(manifest["notes"], self.problems))
+
+    def __repr__(self) -> str:
+        return as_text(self.terminal())
+
+    def _repr_html_(self) -> str:
+        from bfx.report.pages.target_book_snippet import target_book_snippet
+
+        return target_book_snippet(self)
