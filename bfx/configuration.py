@@ -18,7 +18,7 @@ from bfx.errors import BfxError, unknown
 from bfx.folders import MANIFEST
 from bfx.parameters import configure, fields_of, values_of
 from bfx.plugins import Plugin, is_plugin
-from bfx.settings import OPERATIONAL, DataSettings, PredictSettings, Settings, SweepSettings
+from bfx.settings import DataSettings, PredictSettings, ProcessSettings, Settings, SweepSettings, belongs_to
 
 _Keywords = ParamSpec("_Keywords")
 _Settings = TypeVar("_Settings", bound=DataSettings)
@@ -99,7 +99,11 @@ def flatten(values: Mapping[str, Any]) -> dict[str, Any]:
 
 def recorded(settings: Settings, **resolved: Any) -> dict[str, Any]:
     """The settings that shape the result, as plain values from which --config repeats the run."""
-    values = {key: value for key, value in (values_of(settings) | resolved).items() if key not in OPERATIONAL}
+    values = {
+        key: value
+        for key, value in (values_of(settings) | resolved).items()
+        if not belongs_to(ProcessSettings, key)
+    }
     return {key: plain(value, key in _PATHS) for key, value in values.items()}
 
 

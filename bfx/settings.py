@@ -1,6 +1,7 @@
-"""Every setting of a run, declared once: for Python keywords, flags, config files, grids and manifests.
+"""Every setting, declared once in the group of the stage that reads it.
 
-This module imports nothing heavy, because `--help` is built from it.
+Keywords, flags, config files, grids and manifests all derive from the groups. This module imports nothing
+heavy, because `--help` is built from it.
 """
 
 import os
@@ -8,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
-from bfx.parameters import parameter
+from bfx.parameters import fields_of, parameter
 
 if TYPE_CHECKING:
     from datetime import date
@@ -53,8 +54,8 @@ class DataSettings:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Settings(DataSettings):
-    """A default of None for a number of bars means the one that suits the data's bars."""
+class LoadSettings(DataSettings):
+    """Which columns a run needs beside the prices."""
 
     factors: Factors = parameter(
         "default", "Sets, built-ins, columns, patterns or file.py:name", metavar="LIST"
@@ -65,14 +66,39 @@ class Settings(DataSettings):
     factor_delay: int = parameter(
         0, "Bars before a value of --factor-data is public", least=0, most=_MOST_BARS
     )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Parameters:
+    """A model's and a strategy's own parameters, which have no flags."""
+
+    set: Mapping[str, Any] | None = parameter(
+        None, "Any setting, as in model.dropout=0.2", metavar="KEY=VALUE"
+    )
+
+    def changes(self, owner: str) -> dict[str, Any]:
+        """The `set` entries of "model" or "strategy", without the prefix."""
+        prefix = owner + "."
+        return {
+            key.removeprefix(prefix): value
+            for key, value in (self.set or {}).items()
+            if key.startswith(prefix)
+        }
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ForecastSettings(_Parameters, LoadSettings):
+    """All that shapes the forecasts. None for a number of bars means the one that suits the data's bars."""
+
     leak_ic: float = parameter(
         0.35, "Rank IC with later returns at which a factor stops the run", above=0, most=1
     )
-
     model: ModelChoice = parameter("mc-dropout", "A name or file.py:Name", metavar="NAME")
     forecasts: Table | None = parameter(None, "Skip training: date, asset, mu, sigma", metavar="PATH")
+    weights: Table | None = parameter(None, "Skip the strategy too: date, asset, weight", metavar="PATH")
     horizon: int | None = parameter(None, "Bars that a forecast covers (daily: 5)", least=1, most=_MOST_BARS)
     lag: int | None = parameter(None, "Bars from decision to fill (daily: 1)", least=0, most=_MOST_BARS)
+    fill: Literal["close", "open"] = parameter("close", "The price at which orders fill")
     train: int | None = parameter(None, "Bars in a training window (daily: 1008)", least=2, most=_MOST_BARS)
     refit: int | None = parameter(None, "Bars between refits (daily: 126)", least=1, most=_MOST_BARS)
     window: Literal["rolling", "expanding"] = parameter("rolling", "Whether old bars leave the window")
@@ -81,14 +107,24 @@ class Settings(DataSettings):
     )
     end: Day | None = parameter(None, "Last forecast date", metavar="DATE")
     conformal: bool = parameter(True, "Calibrate intervals on matured labels")
+    seed: int = parameter(0, "Of training, and of the shuffled control", least=0, most=2**32 - 1)
+    device: Literal["auto", "cpu", "cuda"] = parameter("auto", "Where networks train")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class StrategySettings(_Parameters):
+    """How forecasts become a book."""
 
     strategy: Steps = parameter("sigma-gate", "A name, steps joined by +, or file.py:name", metavar="NAME")
-    weights: Table | None = parameter(None, "Skip the strategy too: date, asset, weight", metavar="PATH")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TradingSettings:
+    """Assumptions about the world in which the book is traded and judged. In a sweep they are scenarios."""
+
     benchmark: Benchmark | None = parameter(
         None, "date, close (default: the universe's mean)", metavar="PATH"
     )
-
-    fill: Literal["close", "open"] = parameter("close", "The price at which orders fill")
     market: Literal["auto", "generic", "cn"] = parameter("auto", "Trading rules; auto goes by the tickers")
     cost_bps: float = parameter(5.0, "Cost on traded value", least=0, most=10_000)
     buy_bps: float | None = parameter(None, "Cost on purchases, in place of --cost-bps", least=0, most=10_000)
@@ -100,15 +136,15 @@ class Settings(DataSettings):
     cash_limit: bool = parameter(True, "A long-only book cannot spend the proceeds of a blocked sale")
     simulator: Literal["native", "vectorbt"] = parameter("native", "What keeps the books")
 
-    set: Mapping[str, Any] | None = parameter(
-        None, "Any setting, as in model.dropout=0.2", metavar="KEY=VALUE"
-    )
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ProcessSettings:
+    """Where and how fast a run happens. These never change its result."""
+
     config: str | os.PathLike[str] | None = parameter(
         None, "TOML file, or a run's manifest.json", metavar="FILE"
     )
-    seed: int = parameter(0, "Of training, and of the shuffled control", least=0, most=2**32 - 1)
     jobs: int | None = parameter(None, "Cores to use (default: all)", least=1, most=1024)
-    device: Literal["auto", "cpu", "cuda"] = parameter("auto", "Where networks train")
     scheduler: str | None = parameter(None, "Dask scheduler to run on", metavar="ADDRESS")
     cache: bool = parameter(True, "Keep forecasts between runs")
     out: str | os.PathLike[str] | None = parameter(
@@ -117,14 +153,10 @@ class Settings(DataSettings):
     overwrite: bool = parameter(False, "Replace an earlier bfx run in --out")
     progress: bool = parameter(True, "Show a progress bar, if stderr is a terminal")
 
-    def changes(self, owner: str) -> dict[str, Any]:
-        """The `set` entries of "model" or "strategy", without the prefix."""
-        prefix = owner + "."
-        return {
-            key.removeprefix(prefix): value
-            for key, value in (self.set or {}).items()
-            if key.startswith(prefix)
-        }
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Settings(ProcessSettings, TradingSettings, StrategySettings, ForecastSettings):
+    """A whole run. Each stage takes its own group."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -140,5 +172,10 @@ class PredictSettings(Settings):
     holdings: Table | None = parameter(None, "What is held now: asset, and shares or weight", metavar="PATH")
 
 
-# These change where and how fast a run happens, and never its result.
-OPERATIONAL = ("config", "jobs", "scheduler", "cache", "out", "overwrite", "progress")
+def belongs_to(group: type, key: str) -> bool:
+    """Whether a setting, or a dotted parameter such as `model.dropout`, is in a group.
+
+    >>> belongs_to(ForecastSettings, "model.dropout"), belongs_to(ForecastSettings, "cost_bps")
+    (True, False)
+    """
+    return key.partition(".")[0] in fields_of(group)

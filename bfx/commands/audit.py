@@ -11,9 +11,8 @@ import numpy as np
 import pandas as pd
 from rich.console import Group, RenderableType
 
-from bfx.commands.backtest import refuse_early
 from bfx.configuration import recorded, takes
-from bfx.data.checks import Inspection, inspect
+from bfx.data.checks import inspect
 from bfx.data.factors.factor import Bars
 from bfx.data.factors.table import factor_values
 from bfx.data.panel import Panel, periods_per_year
@@ -28,10 +27,12 @@ from bfx.engine.trading.venue import Venue
 from bfx.errors import LookAheadError
 from bfx.folders import whole_folder, write_manifest
 from bfx.kernels import Array
-from bfx.pipeline.forecast import Forecasting, make_forecasts, schedule_of, selection_of
-from bfx.pipeline.journal import Journal
-from bfx.pipeline.load import costs_of, describe, read_market, suited_to, venue_of
-from bfx.pipeline.supplied import supplied_targets
+from bfx.pipeline.forecast import Forecasts, make_forecasts, schedule_of, selection_of
+from bfx.pipeline.load import Market, describe
+from bfx.pipeline.process import Process
+from bfx.pipeline.start import start
+from bfx.pipeline.supplied import supplied_weights
+from bfx.pipeline.trade import costs_of, strategy_of, venue_of
 from bfx.report.storage import new_manifest, write_tables
 from bfx.report.tables import trade_table
 from bfx.report.terminal import as_text, grid, heading, text
@@ -83,18 +84,18 @@ class Audit:
 @takes(Settings)
 def audit(settings: Settings) -> Audit:
     """Test a backtest with these keywords, plug-ins included, for look-ahead and for its accounting."""
-    strategy = refuse_early(settings)
-    journal = Journal(settings.progress)
-    market = read_market(settings, journal)
-    settings, checks = suited_to(settings, market.panel, journal), list[_Check]()
+    process = Process.of(settings)
+    (settings, market), checks = start(settings, process), list[_Check]()
     # A cache of its own: only a window whose every input is unchanged escapes training again.
     with tempfile.TemporaryDirectory(prefix="bfx-") as scratch:
         try:
-            checks.extend(_checks(settings, market, strategy, journal, Cache(Path(scratch))))
+            checks.extend(
+                _checks(settings, market, strategy_of(settings), replace(process, cache=Cache(Path(scratch))))
+            )
         except LookAheadError as error:
             checks.append((error.stage, False, str(error)))
     manifest = new_manifest(
-        "audit", settings=recorded(settings), data=describe(market.panel), notes=journal.notes
+        "audit", settings=recorded(settings), data=describe(market.panel), notes=list(market.findings.notes)
     )
     result = Audit(manifest, pd.DataFrame(checks, columns=["stage", "passed", "detail"]))
     if settings.out is not None:
@@ -115,21 +116,20 @@ def scrambled(panel: Panel, last_kept: int, seed: int) -> Panel:
     return replace(panel, columns=columns)
 
 
-def _checks(
-    settings: Settings, market: Inspection, strategy: Strategy, journal: Journal, cache: Cache
-) -> Iterator[_Check]:
+def _checks(settings: Settings, market: Market, strategy: Strategy, process: Process) -> Iterator[_Check]:
     panel = market.panel
     if settings.weights is not None:
         yield "strategy", True, "Not tested: --weights were decided elsewhere."
-        targets, rows = supplied_targets(settings, panel, journal)
+        weights = supplied_weights(settings, panel)
+        targets, rows = weights.targets, weights.rows
     else:
         if settings.forecasts is None:
-            yield _check_factors(settings, panel, journal)
-        forecasting = make_forecasts(settings, market, journal, cache)
+            yield _check_factors(settings, panel)
+        forecasting = make_forecasts(settings, market, process)
         rows, expected = forecasting.forecast.rows, _stages(forecasting, strategy)
         for cut in _cuts(rows):
-            altered = inspect(scrambled(panel, cut, settings.seed))
-            found = _stages(make_forecasts(settings, altered, journal, cache), strategy)
+            altered = replace(market, inspection=inspect(scrambled(panel, cut, settings.seed)))
+            found = _stages(make_forecasts(settings, altered, process), strategy)
             for (stage, name), values in expected.items():
                 _compare(stage, name, values, found[stage, name], panel, rows.start, cut)
         strategy.refuse_look_ahead(forecasting.known)
@@ -152,8 +152,8 @@ def _unmoved(panel: Panel, rows: slice) -> str:
     return f"Unmoved by scrambling after {', '.join(f'{panel.dates[cut]:%Y-%m-%d}' for cut in _cuts(rows))}."
 
 
-def _check_factors(settings: Settings, panel: Panel, journal: Journal) -> _Check:
-    schedule = schedule_of(settings, panel, journal)
+def _check_factors(settings: Settings, panel: Panel) -> _Check:
+    schedule, _ = schedule_of(settings, panel)
     rows, original = slice(schedule.first, schedule.stop), Bars(panel)
     for cut in _cuts(rows):
         altered = Bars(scrambled(panel, cut, settings.seed))
@@ -163,7 +163,7 @@ def _check_factors(settings: Settings, panel: Panel, journal: Journal) -> _Check
     return "factors", True, _unmoved(panel, rows)
 
 
-def _stages(forecasting: Forecasting, strategy: Strategy) -> dict[tuple[str, str], Array]:
+def _stages(forecasting: Forecasts, strategy: Strategy) -> dict[tuple[str, str], Array]:
     """Everything that a run decides, in the order in which a leak would spread."""
     forecast = forecasting.forecast
     stages = {

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,19 +15,18 @@ from bfx.data.panel import Panel, periods_per_year
 from bfx.engine.evaluation import performance
 from bfx.engine.forecast.forecast import Forecast
 from bfx.engine.targets import Targets
-from bfx.engine.trading.ledger import Costs, Ledger
-from bfx.engine.trading.simulator import simulate
-from bfx.engine.trading.vectorbt_bridge import simulate_with_vectorbt
+from bfx.engine.trading.ledger import Ledger
 from bfx.engine.trading.venue import Venue
-from bfx.errors import BfxError
-from bfx.folders import require_free
 from bfx.kernels import Array
+from bfx.pipeline.benchmark import benchmark_returns
 from bfx.pipeline.controls import Trial
-from bfx.pipeline.forecast import Forecasting, make_forecasts, trainer_of
-from bfx.pipeline.journal import Journal
-from bfx.pipeline.load import benchmark_returns, costs_of, read_market, suited_to, venue_of
-from bfx.pipeline.recording import NO_FORECAST, describe_run, note_surprises, summary_row
-from bfx.pipeline.supplied import supplied_targets
+from bfx.pipeline.findings import Findings
+from bfx.pipeline.forecast import Forecasts, signals
+from bfx.pipeline.process import Process
+from bfx.pipeline.recording import NO_FORECAST, describe_run, summary_row, surprises
+from bfx.pipeline.start import start
+from bfx.pipeline.supplied import Weights
+from bfx.pipeline.trade import costs_of, keep_books, strategy_of, venue_of
 from bfx.report import tables
 from bfx.report.result import Result
 from bfx.report.storage import new_manifest
@@ -47,9 +45,9 @@ class _Draft:
     large: dict[str, Callable[[], pd.DataFrame]] = field(default_factory=dict)
     series: dict[str, Array] = field(default_factory=dict)  # Further columns of `returns`
 
-    def result(self, journal: Journal) -> Result:
+    def result(self, process: Process) -> Result:
         for name in list(self.large):
-            with journal.stage("tables"):
+            with process.stage("tables"):
                 self.small[name] = self.large.pop(name)()
         return Result(self.manifest, **self.small)
 
@@ -60,81 +58,71 @@ def backtest(settings: Settings) -> Result:
 
     The keywords are the command line's flags. Nothing is written unless `out` is given.
     """
-    strategy, journal = refuse_early(settings), Journal(settings.progress)
-    result = _run(settings, strategy, journal).result(journal)
+    process = Process.of(settings)
+    result = _run(settings, process).result(process)
     if settings.out is not None:
         result.save(settings.out, settings.overwrite)
     return result
 
 
-def refuse_early(settings: Settings) -> Strategy:
-    """Raise for whatever is wrong that needs no data to see, and return the strategy."""
-    if settings.forecasts is not None and settings.weights is not None:
-        raise BfxError("--forecasts and --weights exclude each other: weights skip the strategy as well.")
-    if settings.out is not None:
-        require_free(Path(settings.out).expanduser(), settings.overwrite)
-    trainer_of(settings)
-    return Strategy.named(settings.strategy, settings.changes("strategy"))
-
-
-def keep_books(simulator: str, targets: Targets, venue: Venue, costs: Costs, detail: bool = True) -> Ledger:
-    if simulator == "vectorbt":
-        return simulate_with_vectorbt(targets, venue, costs)
-    return simulate(targets, venue, costs, detail)
-
-
-def _run(settings: Settings, strategy: Strategy, journal: Journal) -> _Draft:
-    market, draft = read_market(settings, journal), _Draft()
-    settings, panel = suited_to(settings, market.panel, journal), market.panel
-    forecasting = None
-    if settings.weights is not None:
-        targets, rows = supplied_targets(settings, panel, journal)
+def _run(settings: Settings, process: Process) -> _Draft:
+    (settings, market), draft = start(settings, process), _Draft()
+    strategy, panel = strategy_of(settings), market.panel
+    source = signals(settings, market, process, rate_factors=True)
+    forecasting, rows, findings = None, source.rows, market.findings + source.findings
+    if isinstance(source, Weights):
+        targets = source.targets
     else:
-        forecasting = make_forecasts(settings, market, journal, rate_factors=True)
-        with journal.stage("strategy"):
-            targets, draft.series["leverage"], sigma_steps = _decide(strategy, forecasting.known, journal)
-        rows = forecasting.forecast.rows
+        forecasting = source
+        with process.stage("strategy"):
+            targets, draft.series["leverage"], sigma_steps, noted = _decide(strategy, forecasting.known)
+            findings += noted
 
-    with journal.stage("simulation"):
+    with process.stage("simulation"):
         venue, costs, periods = (
             venue_of(settings, market, rows),
             costs_of(settings),
             periods_per_year(panel.dates),
         )
         ledger = keep_books(settings.simulator, targets, venue, costs)
-        benchmark = benchmark_returns(settings, market, rows, journal)
+        benchmark, noted = benchmark_returns(settings, market, rows)
     draft.series |= {"benchmark_return": benchmark, "market_sigma": np.full(len(benchmark), np.nan)}
     draft.manifest |= {"verdict": None, "verdict_sentence": "The strategy does not use sigma."}
 
     headline, covered = NO_FORECAST, np.zeros(targets.weights.shape, bool)
     if forecasting:
-        with journal.stage("controls"):
+        with process.stage("controls"):
             trial = Trial(strategy, sigma_steps, forecasting.known, venue, costs, ledger, periods)
             _add_controls(draft, trial, forecasting.forecast, settings)
-        with journal.stage("evaluation"):
+        with process.stage("evaluation"):
             _add_evaluation(draft, forecasting, targets, panel)
             headline, covered = forecasting.evaluation.headline, np.isfinite(forecasting.forecast.mu)
     _add_ledger(draft, ledger, targets, covered, venue, periods)
-    note_surprises(ledger, venue, headline, journal)
+    findings = (findings + noted).noting(*surprises(ledger, venue, headline))
 
     draft.small["summary"] = pd.DataFrame(
         [summary_row(ledger, benchmark, periods, headline, panel.synthetic)]
     )
-    draft.small["problems"] = combine([market.problems, *journal.problems])
-    described = describe_run(settings, panel, strategy, forecasting, journal)
+    draft.small["problems"] = combine([market.inspection.problems, *findings.problems])
+    described = describe_run(settings, panel, strategy, forecasting, findings, process)
     draft.manifest = new_manifest("backtest", **described, **draft.manifest)
     return draft
 
 
-def _decide(strategy: Strategy, known: Known, journal: Journal) -> tuple[Targets, Array, list[Step]]:
+def _decide(strategy: Strategy, known: Known) -> tuple[Targets, Array, list[Step], Findings]:
     """The targets, the (date,) leverage in them, and the steps that read sigma."""
     strategy.refuse_look_ahead(known)
-    books = strategy.books(known)
+    books, findings = strategy.books(known), Findings()
     for step, before, after in zip(strategy.steps, books, books[1:], strict=False):
         if step.stage == Stage.GATE and np.isnan(after.values).sum() == np.isnan(before.values).sum():
-            journal.note("The gate never abstained. With few names, lower strategy.keep.")
+            findings = findings.noting("The gate never abstained. With few names, lower strategy.keep.")
     sigma_steps = [step for step, after in zip(strategy.steps, books[1:], strict=True) if after.read_sigma]
-    return targets_of(books[-1]), np.broadcast_to(books[-1].leverage, (len(known.mu), 1))[:, 0], sigma_steps
+    return (
+        targets_of(books[-1]),
+        np.broadcast_to(books[-1].leverage, (len(known.mu), 1))[:, 0],
+        sigma_steps,
+        findings,
+    )
 
 
 def _add_controls(draft: _Draft, trial: Trial, forecast: Forecast, settings: Settings) -> None:
@@ -146,7 +134,7 @@ def _add_controls(draft: _Draft, trial: Trial, forecast: Forecast, settings: Set
     draft.small["steps"] = trial.attribution()
 
 
-def _add_evaluation(draft: _Draft, forecasting: Forecasting, targets: Targets, panel: Panel) -> None:
+def _add_evaluation(draft: _Draft, forecasting: Forecasts, targets: Targets, panel: Panel) -> None:
     evaluation, forecast = forecasting.evaluation, forecasting.forecast
     draft.small |= {
         "calibration": evaluation.calibration(held=np.abs(targets.weights) > 0),

@@ -3,16 +3,17 @@
 import numpy as np
 import pandas as pd
 
-from bfx.commands.backtest import refuse_early
 from bfx.configuration import takes
 from bfx.data.checks.problems import combine
 from bfx.errors import BfxError
 from bfx.kernels import Array
+from bfx.pipeline.defaults import requested_rows
 from bfx.pipeline.forecast import make_forecasts
-from bfx.pipeline.journal import Journal
-from bfx.pipeline.load import read_market, requested_rows, suited_to
 from bfx.pipeline.orders import list_orders
+from bfx.pipeline.process import Process
 from bfx.pipeline.recording import describe_run
+from bfx.pipeline.start import start
+from bfx.pipeline.trade import strategy_of
 from bfx.report.storage import new_manifest
 from bfx.report.tables import forecast_table, keyed_table
 from bfx.report.target_book import TargetBook
@@ -29,14 +30,13 @@ def predict(settings: PredictSettings) -> TargetBook:
 
     With `capital`, also the orders that lead there from `holdings`.
     """
-    strategy = refuse_early(settings)
     if settings.weights is not None:
         raise BfxError("--weights is already a book, so there is nothing to predict.")
     if settings.holdings is not None and settings.capital is None:
         raise BfxError("--holdings needs --capital, the account's equity, to size the orders.")
-    journal = Journal(settings.progress)
-    market = read_market(settings, journal)
-    settings, panel = suited_to(settings, market.panel, journal), market.panel
+    process = Process.of(settings)
+    settings, market = start(settings, process)
+    strategy, panel = strategy_of(settings), market.panel
     row = requested_rows(settings, panel.dates)[1] - 1
     before, now = panel.members[max(row - 1, 0)].sum(), panel.members[row].sum()
     if now < _WHOLE_BAR * before and settings.end is None:
@@ -44,7 +44,8 @@ def predict(settings: PredictSettings) -> TargetBook:
             f"The last date, {panel.dates[row]:%Y-%m-%d}, has {now:,} members with a price, and the bar "
             f"before has {before:,}. Complete the download, or choose the date with --end."
         )
-    forecasting = make_forecasts(settings, market, journal)
+    forecasting = make_forecasts(settings, market, process)
+    findings = market.findings + forecasting.findings
     if forecasting.forecast.rows.stop <= row or forecasting.known.idle[-1]:
         raise BfxError(
             f"--forecasts has nothing for {panel.dates[row]:%Y-%m-%d}. Add that date, or use --end."
@@ -53,7 +54,7 @@ def predict(settings: PredictSettings) -> TargetBook:
     books = strategy.books(forecasting.known)
     target, leverage = targets_of(books[-1]).weights[-1], float(np.ravel(books[-1].leverage)[-1])
     if np.isnan(target).all():
-        journal.note("This is not a rebalance date: holdings are left alone.")
+        findings = findings.noting("This is not a rebalance date: holdings are left alone.")
 
     listed = np.flatnonzero(np.isfinite(books[0].values[-1]) | (np.abs(target) > 0))
     reasons = _abstentions(strategy, books)[listed]
@@ -64,10 +65,11 @@ def predict(settings: PredictSettings) -> TargetBook:
     forecasts = forecast_table(
         evaluation.intervals, evaluation.realized, evaluation.dates, panel.assets, last
     )
-    orders = list_orders(settings, panel, row, target, books[-1].band, journal)
+    orders, noted = list_orders(settings, panel, row, target, books[-1].band)
+    findings += noted
     manifest = new_manifest(
         "prediction",
-        **describe_run(settings, panel, strategy, forecasting, journal),
+        **describe_run(settings, panel, strategy, forecasting, findings, process),
         date=str(panel.dates[row]).removesuffix(" 00:00:00"),
         leverage=leverage,
     )
@@ -76,7 +78,7 @@ def predict(settings: PredictSettings) -> TargetBook:
         forecasts.drop(columns="realized"),
         positions,
         orders,
-        combine([market.problems, *journal.problems]),
+        combine([market.inspection.problems, *findings.problems]),
     )
     if settings.out is not None:
         outlook.save(settings.out, settings.overwrite)

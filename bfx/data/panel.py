@@ -28,14 +28,6 @@ CANONICAL_DTYPES: Mapping[str, type] = {
     "limit_down": np.float32,
     "is_st": np.bool_,
     "raw_close": np.float32,
-    "amount": np.float32,
-    "bid": np.float32,
-    "ask": np.float32,
-    "spread": np.float32,
-    "market_cap": np.float32,
-    "benchmark_weight": np.float32,
-    "shortable": np.float32,  # 1 or 0, and NaN where the data does not say
-    "borrow_bps": np.float32,
 }
 
 DAYS_PER_YEAR = 365.25

@@ -5,7 +5,6 @@ from typing import Any
 
 import pandas as pd
 
-from bfx.data.checks import Inspection
 from bfx.data.factors.factor import Bars
 from bfx.data.factors.selection import Selection, select_factors
 from bfx.data.factors.table import FactorTable, compute_factors
@@ -13,66 +12,78 @@ from bfx.data.memory import require_memory
 from bfx.data.panel import Panel
 from bfx.engine.evaluation.factor_skill import factor_table, missing_share
 from bfx.engine.evaluation.leaks import refuse_implausible_ic, refuse_look_ahead
-from bfx.engine.forecast.cache import Cache
 from bfx.engine.forecast.calibration.evaluation import Evaluation
 from bfx.engine.forecast.dataset import Dataset
 from bfx.engine.forecast.forecast import Forecast
 from bfx.engine.forecast.trainer import Trainer
 from bfx.engine.forecast.volatility import trailing_volatility
 from bfx.engine.forecast.walk_forward import Schedule, walk_forward
-from bfx.engine.workers import Workers
 from bfx.errors import BfxError
 from bfx.parameters import values_of
-from bfx.pipeline.journal import Journal
-from bfx.pipeline.load import factor_requests, requested_rows, timing_of
-from bfx.pipeline.supplied import supplied_forecast
-from bfx.settings import Settings
+from bfx.pipeline.defaults import requested_rows, timing_of
+from bfx.pipeline.findings import Findings
+from bfx.pipeline.load import Market, factor_requests
+from bfx.pipeline.process import Process
+from bfx.pipeline.supplied import Weights, supplied_forecast, supplied_weights
+from bfx.settings import ForecastSettings
 from bfx.strategies.known import Known
 
 _BYTES_PER_CELL, _BYTES_PER_ROW = 120, 200  # Measured peaks of a whole run, beside the factors
 
 
 @dataclass(frozen=True, eq=False)
-class Forecasting:
+class Forecasts:
+    """The second hand-off."""
+
     known: Known
     evaluation: Evaluation
     factors: pd.DataFrame | None
     record: dict[str, Any]  # For the manifest
+    findings: Findings
 
     @property
     def forecast(self) -> Forecast:
         return self.evaluation.forecast
 
+    @property
+    def rows(self) -> slice:
+        return self.forecast.rows
 
-def trainer_of(settings: Settings) -> Trainer:
+
+def trainer_of(settings: ForecastSettings) -> Trainer:
     trainer = Trainer.named(settings.model, settings.changes("model"), settings.device)
     trainer.model()  # A wrong parameter is refused before any work.
     return trainer
 
 
+def signals(
+    settings: ForecastSettings, market: Market, process: Process, rate_factors: bool = False
+) -> Forecasts | Weights:
+    """What the run trades on. `settings` must be suited to the data."""
+    if settings.weights is not None:
+        return supplied_weights(settings, market.panel)
+    return make_forecasts(settings, market, process, rate_factors)
+
+
 def make_forecasts(
-    settings: Settings,
-    market: Inspection,
-    journal: Journal,
-    cache: Cache | None = None,
-    rate_factors: bool = False,
-) -> Forecasting:
-    """`settings` must be suited to the data. `cache` stands in for the user's own."""
+    settings: ForecastSettings, market: Market, process: Process, rate_factors: bool = False
+) -> Forecasts:
     panel, timing = market.panel, timing_of(settings)
     factors, record = None, dict[str, Any]()
     if settings.forecasts is not None:
-        with journal.stage("reading"):
-            forecast = supplied_forecast(settings, panel, journal)
+        with process.stage("reading"):
+            forecast, findings = supplied_forecast(settings, panel)
     else:
-        schedule = schedule_of(settings, panel, journal)
-        with journal.stage("factors"):
-            table = _factor_values(settings, panel, journal)
-        forecast, record = _train(settings, panel, table, schedule, journal, cache)
+        schedule, findings = schedule_of(settings, panel)
+        with process.stage("factors"):
+            table, of_factors = _factor_values(settings, panel, process)
+        forecast, record, of_training = _train(settings, panel, table, schedule, process)
+        findings += of_factors + of_training
         if rate_factors:
-            with journal.stage("evaluation"):
+            with process.stage("evaluation"):
                 factors = factor_table(market.settled, table, timing, forecast.rows, panel.members)
         del table
-    with journal.stage("evaluation"):
+    with process.stage("evaluation"):
         rows = forecast.rows
         volatility = trailing_volatility(Bars(panel), timing.horizon)[rows].copy()
         observed = timing.realized(panel)[rows].copy()
@@ -81,14 +92,14 @@ def make_forecasts(
     evaluation = Evaluation(
         forecast, panel.dates[rows], observed, realized, volatility, timing, settings.conformal
     )
-    return Forecasting(Known(forecast, Bars(panel), volatility, timing), evaluation, factors, record)
+    return Forecasts(Known(forecast, Bars(panel), volatility, timing), evaluation, factors, record, findings)
 
 
-def selection_of(settings: Settings, panel: Panel) -> Selection:
+def selection_of(settings: ForecastSettings, panel: Panel) -> Selection:
     return select_factors(factor_requests(settings), panel)
 
 
-def schedule_of(settings: Settings, panel: Panel, journal: Journal) -> Schedule:
+def schedule_of(settings: ForecastSettings, panel: Panel) -> tuple[Schedule, Findings]:
     assert settings.train is not None and settings.refit is not None
     timing, dates = timing_of(settings), panel.dates
     first, stop = requested_rows(settings, dates)
@@ -106,41 +117,43 @@ def schedule_of(settings: Settings, panel: Panel, journal: Journal) -> Schedule:
             f"Too little history before --start {settings.start}: {first:,} bars, where training needs at "
             f"least {least:,}. {earliest}."
         )
+    findings = Findings()
     if first is not None and first < full:
-        journal.note(
+        findings = findings.noting(
             f"The first window has {timing.matured_by(first):,} bars, short of --train {settings.train}."
         )
-    return Schedule(
-        full if first is None else first, stop, settings.train, settings.refit, settings.window == "expanding"
-    )
+    first = full if first is None else first
+    return Schedule(first, stop, settings.train, settings.refit, settings.window == "expanding"), findings
 
 
 def _train(
-    settings: Settings,
-    panel: Panel,
-    table: FactorTable,
-    schedule: Schedule,
-    journal: Journal,
-    cache: Cache | None,
-) -> tuple[Forecast, dict[str, Any]]:
+    settings: ForecastSettings, panel: Panel, table: FactorTable, schedule: Schedule, process: Process
+) -> tuple[Forecast, dict[str, Any], Findings]:
     timing, trainer = timing_of(settings), trainer_of(settings)
-    cache = cache or (Cache() if settings.cache else None)
-    with journal.stage("labels"):
+    cache, findings = process.cache, Findings()
+    with process.stage("labels"):
         dataset = Dataset.build(panel, table, timing)
-    with journal.stage("training"):
-        workers = Workers(settings.jobs, settings.scheduler)
+    with process.stage("training"):
         forecast, training = walk_forward(
-            panel, dataset, timing, schedule, trainer, settings.seed, workers, cache, journal.progress
+            panel, dataset, timing, schedule, trainer, settings.seed, process.workers, cache, process.progress
         )
     if training.cache_failed and cache:
-        journal.note(f"The cache in {cache.folder} could not be written, so the next run will train again.")
+        findings = findings.noting(
+            f"The cache in {cache.folder} could not be written, so the next run will train again."
+        )
     counts = {"windows": training.windows, "windows_trained": training.trained}
-    return forecast, {"factors": list(table.names), **counts, "parameters": values_of(trainer.model())}
+    return (
+        forecast,
+        {"factors": list(table.names), **counts, "parameters": values_of(trainer.model())},
+        findings,
+    )
 
 
-def _factor_values(settings: Settings, panel: Panel, journal: Journal) -> FactorTable:
+def _factor_values(
+    settings: ForecastSettings, panel: Panel, process: Process
+) -> tuple[FactorTable, Findings]:
     selection = selection_of(settings, panel)
-    journal.note(*selection.notes)
+    findings = Findings(tuple(selection.notes))
     count, rows = len(selection.factors), int(panel.members.sum())
     if rows == 0:
         raise BfxError("No asset is ever in the universe with a price. Check the in_universe column.")
@@ -150,9 +163,9 @@ def _factor_values(settings: Settings, panel: Panel, journal: Journal) -> Factor
     )
     require_memory(needed, f"A run with {count:,} factors on {rows:,} rows")
     refuse_look_ahead(panel, selection.coded)
-    table = compute_factors(panel, selection.factors, settings.jobs)
+    table = compute_factors(panel, selection.factors, process.workers.jobs)
     refuse_implausible_ic(panel, table, selection.supplied, timing_of(settings), settings.leak_ic)
     shares = dict(zip(table.names, missing_share(table.ranks) if selection.supplied else (), strict=False))
     if empty := [name for name in selection.supplied if shares[name] == 1]:
-        journal.note(f"These factors have no values for any member: {', '.join(empty[:20])}.")
-    return table
+        findings = findings.noting(f"These factors have no values for any member: {', '.join(empty[:20])}.")
+    return table, findings

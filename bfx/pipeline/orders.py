@@ -9,17 +9,17 @@ from bfx.data.readers import asset_positions, read_holdings
 from bfx.engine.trading.china import board_lot
 from bfx.errors import BfxError
 from bfx.kernels import Array
-from bfx.pipeline.journal import Journal
+from bfx.pipeline.findings import Findings
 from bfx.pipeline.load import side_options
 from bfx.settings import PredictSettings
 
 
 def list_orders(
-    settings: PredictSettings, panel: Panel, row: int, target: Array, band: float, journal: Journal
-) -> pd.DataFrame:
+    settings: PredictSettings, panel: Panel, row: int, target: Array, band: float
+) -> tuple[pd.DataFrame, Findings]:
     """Priced at the last close. Sales are negative. No rows without `capital`."""
     price = fill_forward(panel.quoted_close[: row + 1].astype(np.float64))[-1]
-    held, shares = np.zeros(len(price)), np.zeros(len(price))
+    held, shares, findings = np.zeros(len(price)), np.zeros(len(price)), Findings()
     if settings.capital is not None:
         if settings.holdings is not None:
             held = _holdings(settings, panel, price)
@@ -28,7 +28,9 @@ def list_orders(
         lots = np.array([board_lot(asset) if settings.market == "cn" else (1, 1) for asset in panel.assets])
         shares = in_lots(shares, held, *lots.T)
         if "raw_close" not in panel and not panel.synthetic:
-            journal.note("Orders use the data's close. If that is adjusted, add --column raw_close=HEADER.")
+            findings = findings.noting(
+                "Orders use the data's close. If that is adjusted, add --column raw_close=HEADER."
+            )
     columns = {
         "date": panel.dates[row].as_unit("ns"),
         "asset": panel.assets,
@@ -41,7 +43,7 @@ def list_orders(
         "note": np.where(panel.traded[row], "", "not traded on this date"),
     }
     orders: pd.DataFrame = pd.DataFrame(columns)[shares != 0]
-    return orders.reset_index(drop=True)
+    return orders.reset_index(drop=True), findings
 
 
 def in_lots(wanted: Array, held: Array, least: Array, step: Array) -> Array:

@@ -1,5 +1,6 @@
 """What a run says about itself: its summary row, its part of the manifest, and notes on surprises."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,10 @@ from bfx.engine.trading import ledger as book
 from bfx.engine.trading.ledger import Ledger
 from bfx.engine.trading.venue import Venue
 from bfx.kernels import Array
-from bfx.pipeline.forecast import Forecasting
-from bfx.pipeline.journal import Journal
+from bfx.pipeline.findings import Findings
+from bfx.pipeline.forecast import Forecasts
 from bfx.pipeline.load import describe
+from bfx.pipeline.process import Process
 from bfx.settings import Settings
 from bfx.strategies.strategy import Strategy, name_of
 
@@ -38,8 +40,9 @@ def describe_run(
     settings: Settings,
     panel: Panel,
     strategy: Strategy,
-    forecasting: Forecasting | None,
-    journal: Journal,
+    forecasting: Forecasts | None,
+    findings: Findings,
+    process: Process,
 ) -> dict[str, Any]:
     """The part of a manifest that a backtest and a prediction share."""
     record = dict(forecasting.record) if forecasting else {}
@@ -53,8 +56,8 @@ def describe_run(
         "data": describe(panel),
         "steps": [name_of(step) for step in strategy.steps] if forecasting else [],
         **record,
-        "notes": journal.notes,
-        "seconds": journal.seconds,
+        "notes": list(findings.notes),
+        "seconds": process.seconds,
     }
 
 
@@ -69,10 +72,10 @@ def _label(settings: Settings, strategy: Strategy) -> str:
     return f"{Path(named).name} on {'own forecasts' if settings.forecasts is not None else Path(source).name}"
 
 
-def note_surprises(ledger: Ledger, venue: Venue, headline: dict[str, float], journal: Journal) -> None:
+def surprises(ledger: Ledger, venue: Venue, headline: dict[str, float]) -> Iterator[str]:
     assert ledger.trades is not None
     if ledger.ruined:
-        journal.note(
+        yield (
             f"Ruin: the run ends on {venue.dates[len(ledger.flows) - 1]:%Y-%m-%d}, when equity reached zero."
         )
     counts = np.bincount(ledger.trades.reason, minlength=len(book.REASONS))
@@ -82,12 +85,12 @@ def note_surprises(ledger: Ledger, venue: Venue, headline: dict[str, float], jou
         if counts[code]
     ]
     if refusals:
-        journal.note(f"Of {counts.sum():,} orders, these were refused or cut: {', '.join(refusals)}.")
+        yield (f"Of {counts.sum():,} orders, these were refused or cut: {', '.join(refusals)}.")
     if not ledger.flows[:, book.TURNOVER].any():
-        journal.note("Nothing was ever traded.")
+        yield ("Nothing was ever traded.")
     if venue.market == "cn" and ledger.flows[:, book.SHORT].max() > 1e-9:
-        journal.note("Shorts are assumed to be available, which few A-shares are. top-k is long-only.")
+        yield ("Shorts are assumed to be available, which few A-shares are. top-k is long-only.")
     if abs(headline["rank_ic"]) - 3 * headline["rank_ic_error"] > _SUSPICIOUS_IC:
-        journal.note(
+        yield (
             f"A Rank IC of {headline['rank_ic']:.2f} is far above what real signals reach. Look for a leak."
         )

@@ -1,5 +1,7 @@
 """A user's own forecasts or weights, laid on the panel's dates and assets."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 
@@ -10,14 +12,24 @@ from bfx.engine.forecast.forecast import GAUSSIAN, Forecast
 from bfx.engine.targets import Targets
 from bfx.errors import BfxError
 from bfx.kernels import Array
-from bfx.pipeline.journal import Journal
-from bfx.pipeline.load import requested_rows, side_options, timing_of
-from bfx.settings import Settings
+from bfx.pipeline.defaults import requested_rows, timing_of
+from bfx.pipeline.findings import Findings
+from bfx.pipeline.load import side_options
+from bfx.settings import ForecastSettings
 
 _LATE_DAY = 20
 
 
-def supplied_forecast(settings: Settings, panel: Panel, journal: Journal) -> Forecast:
+@dataclass(frozen=True, eq=False)
+class Weights:
+    """The second hand-off, when the user has already decided the book."""
+
+    targets: Targets
+    rows: slice
+    findings: Findings
+
+
+def supplied_forecast(settings: ForecastSettings, panel: Panel) -> tuple[Forecast, Findings]:
     assert settings.forecasts is not None
     table = read_keyed(
         settings.forecasts,
@@ -37,7 +49,7 @@ def supplied_forecast(settings: Settings, panel: Panel, journal: Journal) -> For
             (epistemic < 0) | (epistemic > sigma * 1.0001),
             "sigma_epistemic must lie between 0 and sigma",
         )
-    bars, positions = _bars(table, panel, "forecasts", journal), asset_positions(panel, table)
+    (bars, findings), positions = _bars(table, panel, "forecasts"), asset_positions(panel, table)
     given = np.isfinite(mu) | np.isfinite(sigma)
     whole = np.isfinite(mu * sigma * (1 if epistemic is None else epistemic))
     placed = (bars >= 0)[:, None] & (positions >= 0)
@@ -47,7 +59,7 @@ def supplied_forecast(settings: Settings, panel: Panel, journal: Journal) -> For
         (whole & ~placed, "the data has no such date or asset"),
         (whole & placed & ~usable, "no price, or outside the universe, on that date"),
     ):
-        _set_aside(table, unused, "unused forecast", why, journal)
+        findings += _set_aside(table, unused, "unused forecast", why)
 
     first, stop = requested_rows(settings, panel.dates)
     rows, columns = np.nonzero(usable & ((bars >= (first or 0)) & (bars < stop))[:, None])
@@ -64,29 +76,29 @@ def supplied_forecast(settings: Settings, panel: Panel, journal: Journal) -> For
         return out
 
     part = None if epistemic is None else laid_out(epistemic)
-    return Forecast(first, laid_out(mu), laid_out(sigma), part, None, np.full(stop - first, GAUSSIAN))
+    return Forecast(
+        first, laid_out(mu), laid_out(sigma), part, None, np.full(stop - first, GAUSSIAN)
+    ), findings
 
 
-def supplied_targets(settings: Settings, panel: Panel, journal: Journal) -> tuple[Targets, slice]:
+def supplied_weights(settings: ForecastSettings, panel: Panel) -> Weights:
     """A listed date is a whole book. On other dates the targets are NaN, and holdings drift."""
     assert settings.weights is not None
     table = read_keyed(
         settings.weights, ("weight",), (), side_options(settings), keep_times=panel.bar == "intraday"
     )
     weights = table.columns["weight"]
-    bars, positions = _bars(table, panel, "weights", journal), asset_positions(panel, table)
+    (bars, findings), positions = _bars(table, panel, "weights"), asset_positions(panel, table)
     _refuse(table, (np.abs(weights) > 0) & (positions < 0), "Every weighted asset must be in the data")
-    _set_aside(
-        table,
-        np.isfinite(weights) & (bars < 0)[:, None],
-        "unused weight",
-        "outside the data's dates",
-        journal,
+    findings += _set_aside(
+        table, np.isfinite(weights) & (bars < 0)[:, None], "unused weight", "outside the data's dates"
     )
     first, stop = requested_rows(settings, panel.dates)
     listed = np.flatnonzero((bars >= (first or 0)) & (bars < stop) & np.isfinite(weights).any(axis=1))
     if blank := int(np.isnan(weights).all(axis=1).sum()):
-        journal.note(f"{blank:,} dates of the weights have no value at all. Holdings drift on them; 0 sells.")
+        findings = findings.noting(
+            f"{blank:,} dates of the weights have no value at all. Holdings drift on them; 0 sells."
+        )
     if not len(listed):
         raise BfxError("No weight falls on the data's dates, between --start and --end.")
     first = int(bars[listed[0]])
@@ -94,16 +106,19 @@ def supplied_targets(settings: Settings, panel: Panel, journal: Journal) -> tupl
     targets[bars[listed] - first] = 0.0
     known = np.flatnonzero(positions >= 0)
     targets[np.ix_(bars[listed] - first, positions[known])] = np.nan_to_num(weights[np.ix_(listed, known)])
-    return Targets(targets), slice(first, stop)
+    return Weights(Targets(targets), slice(first, stop), findings)
 
 
-def _bars(table: Keyed, panel: Panel, what: str, journal: Journal) -> Array:
+def _bars(table: Keyed, panel: Panel, what: str) -> tuple[Array, Findings]:
     """For each of the table's dates, the first bar on or after it, or -1 outside the data."""
     table.require_clock_of(panel)
+    findings = Findings()
     if table.set_aside is not None:
         rows = table.set_aside
-        journal.problems.append(
-            problem_rows(rows["date"], rows["asset"], rows["problem"], "set aside", rows["detail"])
+        findings = Findings(
+            problems=(
+                problem_rows(rows["date"], rows["asset"], rows["problem"], "set aside", rows["detail"]),
+            )
         )
     dates, bars_known = table.dates.as_unit("ns"), panel.dates.as_unit("ns")
     if panel.bar == "intraday" and (dates == dates.normalize()).all():
@@ -124,8 +139,10 @@ def _bars(table: Keyed, panel: Panel, what: str, journal: Journal) -> Array:
             "Date them as the prices are dated."
         )
     if moved := int((bars_known[bars[inside]] != dates[inside]).sum()):
-        journal.note(f"{moved:,} dates of the {what} are not bars of the data, and count from the next bar.")
-    return bars
+        findings = findings.noting(
+            f"{moved:,} dates of the {what} are not bars of the data, and count from the next bar."
+        )
+    return bars, findings
 
 
 def _refuse(table: Keyed, broken: Array, rule: str) -> None:
@@ -137,8 +154,7 @@ def _refuse(table: Keyed, broken: Array, rule: str) -> None:
         )
 
 
-def _set_aside(table: Keyed, unused: Array, problem: str, why: str, journal: Journal) -> None:
+def _set_aside(table: Keyed, unused: Array, problem: str, why: str) -> Findings:
     rows, columns = np.nonzero(unused)
-    journal.problems.append(
-        problem_rows(table.dates[rows], table.assets[columns], problem, "set aside", [why] * len(rows))
-    )
+    found = problem_rows(table.dates[rows], table.assets[columns], problem, "set aside", [why] * len(rows))
+    return Findings(problems=(found,))

@@ -9,15 +9,10 @@ from typing import Any
 
 from bfx.errors import BfxError, unknown
 from bfx.parameters import fields_of
-from bfx.settings import OPERATIONAL, Settings
+from bfx.settings import ForecastSettings, ProcessSettings, Settings, belongs_to
 
 MOST_POINTS = 100_000
 _RANGE = re.compile(r"([-+.\de]+):([-+.\de]+):(\d+)")
-# Settings that leave the forecasts as they are, beside `strategy.*`.
-_AFTER_FORECASTS = (
-    *("strategy", "market", "simulator", "cash_limit", "benchmark"),
-    *("cost_bps", "buy_bps", "sell_bps", "borrow_bps", "capital", "impact", "participation"),
-)
 
 
 @dataclass(frozen=True)
@@ -31,7 +26,9 @@ class Grid:
     def of(cls, request: Mapping[str, Any] | None, sample: int | None, seed: int) -> "Grid":
         if not request:
             raise BfxError("A sweep needs a grid, as in --grid strategy.keep=0.7,0.9 --grid cost_bps=0,5.")
-        allowed = [key for key in fields_of(Settings) if key not in (*OPERATIONAL, "set", "column")]
+        allowed = [
+            key for key in fields_of(Settings) if key not in (*fields_of(ProcessSettings), "set", "column")
+        ]
         for key in request:
             if key not in allowed and not key.startswith(("model.", "strategy.")):
                 raise unknown("grid key", key, allowed)
@@ -67,15 +64,10 @@ class Grid:
         groups: dict[tuple[int, ...], list[tuple[tuple[int, ...], int]]] = {}
         for point in points:
             places = self.places(point)
-            shared = tuple(place for key, place in places.items() if shapes_forecasts(key))
+            shared = tuple(place for key, place in places.items() if belongs_to(ForecastSettings, key))
             strategy = tuple(place for key, place in places.items() if key.startswith("strategy"))
             groups.setdefault(shared, []).append((strategy, point))
         return [[point for _, point in sorted(group)] for group in groups.values()]
-
-
-def shapes_forecasts(key: str) -> bool:
-    """A benchmark, the market's rules and the like do not."""
-    return key not in _AFTER_FORECASTS and not key.startswith("strategy.")
 
 
 def _values(key: str, request: Any) -> list[Any]:

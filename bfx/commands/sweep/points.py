@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from bfx.commands.backtest import keep_books
 from bfx.engine.targets import Targets
 from bfx.engine.trading.ledger import Costs
 from bfx.engine.trading.venue import Venue
 from bfx.errors import BfxError
 from bfx.kernels import Array
 from bfx.pipeline.recording import summary_row
+from bfx.pipeline.trade import keep_books
 from bfx.strategies.known import Known
 from bfx.strategies.step import Book, Step
 from bfx.strategies.strategy import Strategy, targets_of

@@ -13,32 +13,34 @@ from typing import Any
 import xxhash
 
 from bfx.commands.sweep.folder import SweepFolder, is_sweep
-from bfx.commands.sweep.grid import Grid, shapes_forecasts
+from bfx.commands.sweep.grid import Grid
 from bfx.commands.sweep.points import Outcome, Point, Shared, run_points
 from bfx.configuration import changed, fingerprint, recorded, takes
-from bfx.data.checks import Inspection
 from bfx.data.panel import periods_per_year
 from bfx.engine.forecast.trainer import Trainer
 from bfx.engine.targets import Targets
-from bfx.engine.workers import Workers
 from bfx.errors import BfxError, UnknownNameError, unknown
 from bfx.folders import require_free
 from bfx.parameters import fields_of
+from bfx.pipeline.benchmark import benchmark_returns
+from bfx.pipeline.defaults import suited_to
 from bfx.pipeline.forecast import make_forecasts
-from bfx.pipeline.journal import Journal
-from bfx.pipeline.load import benchmark_returns, costs_of, describe, read_market, suited_to, venue_of
+from bfx.pipeline.load import Market, describe, load
+from bfx.pipeline.process import Process
 from bfx.pipeline.recording import NO_FORECAST
-from bfx.pipeline.supplied import supplied_targets
+from bfx.pipeline.rerun import changes_since_manifest
+from bfx.pipeline.supplied import supplied_weights
+from bfx.pipeline.trade import costs_of, venue_of
 from bfx.report.storage import new_manifest
 from bfx.report.sweep_result import SweepResult
 from bfx.report.terminal import problem_lines
-from bfx.settings import DataSettings, SweepSettings
+from bfx.settings import ForecastSettings, LoadSettings, SweepSettings, belongs_to
 from bfx.strategies.known import Known
 from bfx.strategies.strategy import Strategy, portable, settable
 
 _BATCH = 25
 _MOST_TRAININGS = 2000
-_READING = (*fields_of(DataSettings), "factors", "factor_data", "factor_delay")
+_READING = fields_of(LoadSettings)
 
 
 @takes(SweepSettings)
@@ -65,16 +67,16 @@ def run_sweep(settings: SweepSettings, parent: Path) -> SweepResult:
     if out and not is_sweep(out):
         require_free(out, settings.overwrite)
 
-    journal = Journal(settings.progress)
+    process, notes = Process.of(settings), list[str]()
     first = {key: values[0] for key, values in grid.axes.items() if key in _READING}
-    market = read_market(changed(settings, first), journal)
+    market = load(changed(settings, first), process, grid.axes.get("strategy", [settings.strategy]))
     manifest = new_manifest(
         "sweep",
         settings=recorded(settings),
         keys=list(grid.axes),
         data=describe(market.panel),
-        notes=journal.notes,
-        seconds=journal.seconds,
+        notes=list((market.findings + changes_since_manifest(settings, market)).notes),
+        seconds=process.seconds,
     )
     identity = [
         manifest["settings"],
@@ -88,9 +90,9 @@ def run_sweep(settings: SweepSettings, parent: Path) -> SweepResult:
     def batches(done: set[int]) -> Iterator[list[Outcome]]:
         count = len(done)
         for group in grid.groups(point for point in range(len(grid)) if point not in done):
-            for outcomes in _run_group(settings, grid, group, market, journal):
+            for outcomes in _run_group(settings, grid, group, market, process, notes):
                 count += len(outcomes)
-                journal.progress("Sweeping", count, len(grid))
+                process.progress("Sweeping", count, len(grid))
                 yield outcomes
 
     resuming = is_sweep(folder.path) and not settings.overwrite
@@ -105,10 +107,10 @@ def run_sweep(settings: SweepSettings, parent: Path) -> SweepResult:
             return result
         if resuming:
             pending = batches(done := folder.finished())
-            journal.note(f"Resumed after {len(done):,} points.")
+            manifest["notes"].append(f"Resumed after {len(done):,} points.")
         for outcomes in pending:
             folder.add(outcomes)
-        journal.note(*problem_lines(market.problems))
+        manifest["notes"] += [*dict.fromkeys(notes), *problem_lines(market.inspection.problems)]
         return folder.finish()
 
 
@@ -155,46 +157,55 @@ def _at(settings: SweepSettings, values: dict[str, Any], owner: str) -> SweepSet
 
 
 def _run_group(
-    settings: SweepSettings, grid: Grid, group: Sequence[int], market: Inspection, journal: Journal
+    settings: SweepSettings,
+    grid: Grid,
+    group: Sequence[int],
+    market: Market,
+    process: Process,
+    notes: list[str],
 ) -> Iterator[list[Outcome]]:
-    shared = {key: value for key, value in grid.values(group[0]).items() if shapes_forecasts(key)}
+    shared = {key: value for key, value in grid.values(group[0]).items() if belongs_to(ForecastSettings, key)}
     try:
         settings = _at(settings, shared, "model")
         if shared.keys() & set(_READING):
-            market = read_market(settings, journal)
-        stage = _stage(suited_to(settings, market.panel, journal), grid, market, journal)
+            market = load(settings, process, grid.axes.get("strategy", [settings.strategy]))
+        stage = _stage(suited_to(settings, market.panel)[0], grid, market, process, notes)
+        notes += suited_to(settings, market.panel)[1].notes
     except BfxError as error:
         yield [Outcome.failed(number, error) for number in group]
         return
-    settings, failures = suited_to(settings, market.panel, journal), []
+    settings, failures = suited_to(settings, market.panel)[0], []
 
     def batches() -> Iterator[list[Point]]:
         for start in range(0, len(group), _BATCH):
             points = []
             for number in group[start : start + _BATCH]:
                 try:
-                    points.append(_point(settings, grid, number, market, journal))
+                    points.append(_point(settings, grid, number, market))
                 except BfxError as error:
                     failures.append(Outcome.failed(number, error))
             yield points
 
-    workers, count = Workers(settings.jobs, settings.scheduler), -(-len(group) // _BATCH)
-    with journal.stage("points"):
+    workers, count = process.workers, -(-len(group) // _BATCH)
+    with process.stage("points"):
         yield from filter(None, workers.map(run_points, stage, batches(), count))
     if failures:
         yield failures
 
 
-def _stage(settings: SweepSettings, grid: Grid, market: Inspection, journal: Journal) -> Shared:
+def _stage(settings: SweepSettings, grid: Grid, market: Market, process: Process, notes: list[str]) -> Shared:
     source: Known | Targets
     if settings.weights is not None:
-        (source, rows), headline = supplied_targets(settings, market.panel, journal), NO_FORECAST
+        weights = supplied_weights(settings, market.panel)
+        source, rows, headline = weights.targets, weights.rows, NO_FORECAST
+        notes += weights.findings.notes
     else:
-        forecasting = make_forecasts(settings, market, journal)
+        forecasting = make_forecasts(settings, market, process)
+        notes += forecasting.findings.notes
         source, rows, headline = forecasting.known, forecasting.forecast.rows, forecasting.evaluation.headline
     venues = {name: venue_of(changed(settings, {"market": name}), market, rows) for name in ("generic", "cn")}
     benchmarks = {
-        place: benchmark_returns(replace(settings, benchmark=benchmark), market, rows, journal)
+        place: benchmark_returns(replace(settings, benchmark=benchmark), market, rows)[0]
         for place, benchmark in enumerate(grid.axes.get("benchmark", [settings.benchmark]))
     }
     return Shared(
@@ -202,9 +213,9 @@ def _stage(settings: SweepSettings, grid: Grid, market: Inspection, journal: Jou
     )
 
 
-def _point(settings: SweepSettings, grid: Grid, number: int, market: Inspection, journal: Journal) -> Point:
-    own = {key: value for key, value in grid.values(number).items() if not shapes_forecasts(key)}
-    settings = suited_to(_at(settings, own, "strategy"), market.panel, journal)
+def _point(settings: SweepSettings, grid: Grid, number: int, market: Market) -> Point:
+    own = {key: value for key, value in grid.values(number).items() if not belongs_to(ForecastSettings, key)}
+    settings = suited_to(_at(settings, own, "strategy"), market.panel)[0]
     request, changes = portable(settings.strategy), settings.changes("strategy")
     Strategy.named(request, changes)
     benchmark = grid.places(number).get("benchmark", 0)

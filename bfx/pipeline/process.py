@@ -1,4 +1,4 @@
-"""What a run has to say as it goes: notes, time for each stage, and the progress bar."""
+"""The process that runs the stages: its cores, cache, clock and progress bar. None of it shapes a result."""
 
 import sys
 import time
@@ -7,21 +7,24 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-import pandas as pd
-
+from bfx.engine.forecast.cache import Cache
+from bfx.engine.workers import Workers
 from bfx.heap import release_freed_memory
+from bfx.settings import ProcessSettings
 
 
 @dataclass
-class Journal:
-    show_progress: bool = False
-    notes: list[str] = field(default_factory=list)
-    problems: list[pd.DataFrame] = field(default_factory=list)
+class Process:
+    workers: Workers
+    cache: Cache | None
+    show_progress: bool
     seconds: dict[str, float] = field(default_factory=dict)
     _bar: Any = None
 
-    def note(self, *notes: str) -> None:
-        self.notes += [note for note in notes if note not in self.notes]
+    @classmethod
+    def of(cls, settings: ProcessSettings) -> "Process":
+        cache = Cache() if settings.cache else None
+        return cls(Workers(settings.jobs, settings.scheduler), cache, settings.progress)
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
