@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bfx.data.panel import CANONICAL_DTYPES, Panel
+from bfx.data.panel import CANONICAL_DTYPES, MARKET_COLUMNS, Panel
 from bfx.data.readers import ReadOptions, read_panel
 from bfx.errors import BfxError
 
@@ -79,6 +79,7 @@ def test_every_canonical_column_survives_a_round_trip(tmp_path: Path) -> None:
             ["open", "high", "low", "volume", "limit_up", "limit_down", "raw_close", "vwap"], 9.5
         ),
         in_universe=LONG["asset"] != "LOW",
+        **dict.fromkeys(MARKET_COLUMNS, 1),
         is_st=0,
         sector=LONG["asset"].map({"AAA": "Tech", "LOW": "Retail"}),
         delisting_return=[np.nan] * 11 + [-0.3],

@@ -180,3 +180,19 @@ def test_real_faults_are_named(formats: Path) -> None:
     assert mangled.dates[0] == pd.Timestamp("1984-09-07")
     assert "'Volume'" in mangled.notes[0]
     assert read_panel(formats / "nse_bhavcopy").frame()["BRITANNIA"].iloc[0] == 3568.4
+
+
+def test_market_columns_are_always_read_and_stay_as_quoted() -> None:
+    days = {"date": ["2024-01-02", "2024-01-03"], "close": [10.0, 5.0], "pre_close": [10.0, 5.0]}
+    rest = {"volume": [100, 200], "amount": [990.0, None], "bid": [9.9, 4.9], "shortable": ["no", None]}
+    panel = read_panel(pd.DataFrame(days | rest), extra=())
+    np.testing.assert_allclose(panel.traded_value[:, 0], [990, 1000])
+    np.testing.assert_allclose(panel["bid"][:, 0], [9.9, 4.9], rtol=1e-6)
+    np.testing.assert_array_equal(panel["shortable"][:, 0], [0, np.nan])
+
+
+@pytest.mark.parametrize(("header", "adjusted"), [("close", False), ("Adj Close", True)])
+def test_a_round_trip_keeps_whether_prices_are_adjusted(header: str, adjusted: bool) -> None:
+    panel = read_panel(pd.DataFrame({"date": ["2024-01-02", "2024-01-03"], header: [10.0, 5.0]}))
+    again = read_panel(panel.to_frame())
+    assert (panel.adjusted, again.adjusted, again.digest()) == (adjusted, adjusted, panel.digest())

@@ -14,6 +14,11 @@ from bfx.kernels import Array
 
 Bar = Literal["intraday", "daily", "weekly", "monthly"]
 
+# Never adjusted, and NaN where the data does not say. `shortable` is 1 or 0.
+MARKET_COLUMNS = (
+    "amount", "bid", "ask", "spread", "market_cap", "benchmark_weight", "shortable", "borrow_bps",
+)  # fmt: skip
+
 # Prices that money changes hands at keep full precision. Any other column is float32.
 CANONICAL_DTYPES: Mapping[str, type] = {
     "close": np.float64,
@@ -28,6 +33,7 @@ CANONICAL_DTYPES: Mapping[str, type] = {
     "limit_down": np.float32,
     "is_st": np.bool_,
     "raw_close": np.float32,
+    **dict.fromkeys(MARKET_COLUMNS, np.float32),
 }
 
 DAYS_PER_YEAR = 365.25
@@ -39,6 +45,7 @@ class Panel:
 
     Dates ascend and carry no time zone. Assets are sorted text, so that their order in a file changes
     nothing. Prices are adjusted, positive or NaN; `raw_close` is the price as quoted, where it differs.
+    `volume` counts shares at the quoted price, and `amount` is money. `bid` and `ask` stay as quoted.
     `sector` holds positions in `sectors`, and -1 where unknown.
     """
 
@@ -51,6 +58,7 @@ class Panel:
     notes: tuple[str, ...] = field(default=(), repr=False)  # How the source was read, for the screen.
     set_aside: pd.DataFrame | None = field(default=None, repr=False)  # Rows that the reader could not use.
     utc_offsets: "pd.Series[pd.Timedelta] | None" = field(default=None, repr=False)  # By day, if zoned
+    adjusted: bool = False  # True only where the source says that its prices allow for splits.
 
     def __post_init__(self) -> None:
         for values in self.columns.values():
@@ -76,6 +84,19 @@ class Panel:
     def quoted_close(self) -> Array:
         """The price that shares changed hands at, where the data has it, else the adjusted close."""
         return self.columns.get("raw_close", self.close)
+
+    @cached_property
+    def traded_value(self) -> Array:
+        """Money traded on the bar, as float32: `amount`, else quoted price x shares. NaN where unknown."""
+        value = self.columns.get("amount")
+        if "volume" in self and (value is None or np.isnan(value).any()):
+            quoted = np.where(np.isnan(self.quoted_close), self.close, self.quoted_close)
+            estimate = (quoted * self["volume"]).astype(np.float32)
+            value = estimate if value is None else np.where(np.isnan(value), estimate, value)
+        if value is None:
+            value = np.full(self.shape, np.nan, np.float32)
+        value.flags.writeable = False
+        return value
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -144,6 +165,8 @@ class Panel:
         values = pd.DataFrame({name: values[present] for name, values in self.columns.items()})
         if "sector" in self:
             values["sector"] = pd.Categorical.from_codes(self["sector"][present], pd.Index(self.sectors))
+        if self.adjusted and "raw_close" not in self:  # Either column tells a reader so.
+            values["adj_close"] = values["close"]
         return pd.concat([table, values], axis=1)
 
     def digest(self) -> str:

@@ -54,8 +54,8 @@ class Bars:
 
     @cached_property
     def traded_value(self) -> Array:
-        """Value traded, at the quoted price where the data has one."""
-        return self._when_traded(self.panel.quoted_close * self["volume"])
+        """Money traded on the bar."""
+        return self._when_traded(self.panel.traded_value)
 
     @cached_property
     def returns(self) -> Array:

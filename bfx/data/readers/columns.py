@@ -88,12 +88,15 @@ class ColumnReader:
         self._blank("negative volume", column, values, np.flatnonzero(values < 0), None)
         return values
 
-    def flags(self, column: Column, blank: bool = False) -> Array:
+    def flags(self, column: Column, blank: float = False) -> Array:
+        """bool, or float32 if `blank` is NaN."""
         cells = column.cells()
         flags = parse_flags(cells)
         self._report_unreadable(
             column, cells, flags.unreadable, "yes or no", "Use 1 and 0, or true and false."
         )
+        if np.isnan(blank):
+            return self.grid.scatter(flags.values, np.float32)
         values = flags.values if flags.values.dtype == bool else np.nan_to_num(flags.values, nan=blank) != 0
         return self.grid.scatter(values, bool, blank)
 

@@ -53,6 +53,7 @@ class Rows:
     notes: Sequence[str] = ()
     ragged_lines: Sequence[str] = ()
     unread_files: Sequence[str] = ()
+    adjusted: bool = False  # Whether the kind of source says that prices are adjusted.
 
 
 @dataclass(frozen=True)

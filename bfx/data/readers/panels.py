@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from bfx.data.panel import CANONICAL_DTYPES, Panel
+from bfx.data.panel import CANONICAL_DTYPES, MARKET_COLUMNS, Panel
 from bfx.data.readers import adjustment
 from bfx.data.readers.columns import ColumnReader
 from bfx.data.readers.files import errors_naming
@@ -55,6 +55,7 @@ def _panel(rows: Rows, name: str, request: Request, options: ReadOptions, strict
     problems = Problems(strict)
     grid = place(rows, options, problems, _cell_bytes(rows), keep_times=False)
     reader = ColumnReader(grid, problems, rows.vendor)
+    adjusted = rows.adjusted or any(role in rows.columns for role in (*ADJUSTERS, "raw_close"))
     # Columns are popped as they are read, which frees their text.
     columns = _volume(rows, reader)
     columns |= _prices(rows, reader, columns["volume"] == 0 if columns else None)
@@ -63,6 +64,12 @@ def _panel(rows: Rows, name: str, request: Request, options: ReadOptions, strict
     for role in ("in_universe", "is_st"):
         if role in rows.columns:
             columns[role] = reader.flags(rows.columns.pop(role))
+    for role in MARKET_COLUMNS:
+        if column := rows.columns.pop(role, None):
+            flag = role == "shortable"
+            values = reader.flags(column, np.nan) if flag else reader.values(column, np.float32, False)
+            if values is not None:
+                columns[role] = values * rows.vendor.money if role == "amount" else values
     sectors: tuple[str, ...] = ()
     if "sector" in rows.columns:
         columns["sector"], sectors = reader.labels(rows.columns.pop("sector"))
@@ -88,6 +95,7 @@ def _panel(rows: Rows, name: str, request: Request, options: ReadOptions, strict
         notes=tuple(problems.notes),
         set_aside=set_aside,
         utc_offsets=grid.utc_offsets,
+        adjusted=adjusted,
     )
 
 

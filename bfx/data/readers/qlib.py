@@ -72,6 +72,7 @@ def read_qlib(folder: Path, request: Request, options: ReadOptions) -> Rows:
         extras,
         asset_header="instrument",
         notes=notes,
+        adjusted=True,
     )
 
 

@@ -44,6 +44,14 @@ _HEADERS = {
         "volume dnshrtrd wnshrtrd mnshrtrd tottrdqty ttltrdqnty ttltradgvol dlyvol mthvol sdqvolume "
         "pxvolume 成交量 日个股交易股数 vol"
     ),
+    "amount": "amount sdqamount dnvaltrd wnvaltrd mnvaltrd tottrdval totalturnover 成交额 成交金额",
+    "bid": "bid dlybid pxbid",
+    "ask": "ask dlyask pxask",
+    "spread": "spread",
+    "market_cap": "marketcap",
+    "benchmark_weight": "benchmarkweight",
+    "shortable": "shortable",
+    "borrow_bps": "borrowbps",
     "in_universe": "inuniverse",
     "sector": "sector gsector gicssector industry 行业 所属行业",
     "delisting_return": "delistingreturn dlret delret",
@@ -65,7 +73,7 @@ PRICE_SOURCES = ("adj_close", "close", *RETURN_ROLES)
 SIX_DIGIT_HEADERS = frozenset({"stkcd", "证券代码", "股票代码", "代码"})
 
 # Real tickers that are also headers above. In a wide table they name assets.
-TICKERS_LIKE_HEADERS = frozenset({"CODE", "LAST", "LOW", "OPEN", "RET", "RIC", "SID", "TIC", "TIME", "VOL"})
+TICKERS_LIKE_HEADERS = frozenset("ASK BID CODE LAST LOW OPEN RET RIC SID TIC TIME VOL".split())  # noqa: SIM905
 
 # NSE's series for ordinary shares, the main one first. The rest are bonds, warrants, funds and block deals.
 SHARE_SERIES = ("EQ", "BE", "BZ", "SM", "ST", "SZ")
@@ -81,6 +89,7 @@ class Vendor:
     name: str
     marks: tuple[str, ...] = ()
     lot: int = 1  # Shares in a unit of volume.
+    money: int = 1  # Currency units in a unit of amount.
     monthly_lot: int = 1  # The same, in monthly files only.
     returns_win: bool = False  # Prices are as quoted, and the returns column includes dividends and splits.
     coded: bool = False  # A negative price is a quote midpoint; letters and -66, -99 and so on are missing.
@@ -91,9 +100,9 @@ VENDORS = (
     Vendor("CRSP", ("dlyprc mthprc dlyret mthret",), returns_win=True, coded=True),
     Vendor("CRSP", ("prc permno", "prc ret"), monthly_lot=100, returns_win=True, coded=True),
     Vendor("CSMAR", ("clsprc wclsprc mclsprc",), returns_win=True),
-    Vendor("Tushare", ("tscode", "vol"), lot=100),
+    Vendor("Tushare", ("tscode", "vol"), lot=100, money=1000),
     Vendor("AKShare", ("成交量", "振幅"), lot=100),
-    Vendor("Wind", ("sdqvolume",), lot=100),
+    Vendor("Wind", ("sdqvolume",), lot=100, money=1000),
 )
 
 

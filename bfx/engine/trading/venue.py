@@ -101,10 +101,9 @@ class Venue:
     @cached_property
     def traded_value(self) -> Array:
         """Money that changed hands on the bar. 0 where unknown."""
-        if "volume" not in self.panel:
+        if "volume" not in self.panel and "amount" not in self.panel:
             raise BfxError("--capital sizes trades against volume, but the data has no volume column.")
-        value = self.panel.quoted_close[self.rows] * self.panel["volume"][self.rows]
-        return np.asarray(np.nan_to_num(value.astype(np.float32), copy=False))
+        return np.asarray(np.nan_to_num(self.panel.traded_value[self.rows]))
 
     @cached_property
     def bar_volatility(self) -> Array:
