@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from bfx.data.as_of import join_as_of
 from bfx.data.checks import Inspection, inspect
 from bfx.data.panel import Panel
-from bfx.data.readers import ReadOptions, join_as_of, read_panel
+from bfx.data.readers import ReadOptions, read_panel
 from bfx.data.synthetic import synthetic_market
 from bfx.pipeline.findings import Findings
 from bfx.pipeline.process import Process

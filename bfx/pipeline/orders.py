@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 
+from bfx.data.as_of import asset_positions
 from bfx.data.factors.operators import fill_forward
 from bfx.data.panel import Panel
-from bfx.data.readers import asset_positions, read_holdings
+from bfx.data.readers import read_holdings
 from bfx.engine.trading.china import board_lot
 from bfx.errors import BfxError
 from bfx.kernels import Array
@@ -18,11 +19,11 @@ def list_orders(
     settings: PredictSettings, panel: Panel, row: int, target: Array, band: float
 ) -> tuple[pd.DataFrame, Findings]:
     """Priced at the last close. Sales are negative. No rows without `capital`."""
-    price = fill_forward(panel.quoted_close[: row + 1].astype(np.float64))[-1]
+    price = last_prices(panel, row)
     held, shares, findings = np.zeros(len(price)), np.zeros(len(price)), Findings()
     if settings.capital is not None:
         if settings.holdings is not None:
-            held = _holdings(settings, panel, price)
+            held = held_shares(settings, panel, row)
         shares = np.nan_to_num(target * settings.capital / price - held)
         shares[(np.abs(shares * price) <= band * settings.capital) & (target != 0)] = 0
         lots = np.array([board_lot(asset) if settings.market == "cn" else (1, 1) for asset in panel.assets])
@@ -57,8 +58,15 @@ def in_lots(wanted: Array, held: Array, least: Array, step: Array) -> Array:
     return np.where(wanted == -held, wanted, np.sign(wanted) * np.where(size >= least, size, 0))
 
 
-def _holdings(settings: PredictSettings, panel: Panel, price: Array) -> Array:
+def last_prices(panel: Panel, row: int) -> Array:
+    """(asset,) the latest quoted close up to `row`."""
+    return np.asarray(fill_forward(panel.quoted_close[: row + 1].astype(np.float64))[-1])
+
+
+def held_shares(settings: PredictSettings, panel: Panel, row: int) -> Array:
+    """(asset,) what --holdings lists, in shares."""
     assert settings.holdings is not None and settings.capital is not None
+    price = last_prices(panel, row)
     table = read_holdings(settings.holdings, side_options(settings))
     if len(table.dates) > 1:
         raise BfxError(f"--holdings lists {len(table.dates):,} dates. Give the current holdings alone.")

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from bfx.data.as_of import asset_positions, require_same_clock
 from bfx.data.checks.problems import problem_rows
 from bfx.data.panel import Panel
-from bfx.data.readers import Keyed, asset_positions, read_keyed
+from bfx.data.readers import Keyed, read_keyed
 from bfx.engine.forecast.forecast import GAUSSIAN, Forecast
 from bfx.engine.targets import Targets
 from bfx.errors import BfxError
@@ -111,7 +112,7 @@ def supplied_weights(settings: ForecastSettings, panel: Panel) -> Weights:
 
 def _bars(table: Keyed, panel: Panel, what: str) -> tuple[Array, Findings]:
     """For each of the table's dates, the first bar on or after it, or -1 outside the data."""
-    table.require_clock_of(panel)
+    require_same_clock(table, panel)
     findings = Findings()
     if table.set_aside is not None:
         rows = table.set_aside

@@ -3,7 +3,7 @@
 source -> Table (stored columns) -> Rows (long form, by role) -> Grid (a cell for each row) -> Panel or Keyed
 """
 
-from bfx.data.readers.keyed import Keyed, asset_positions, join_as_of, read_holdings, read_keyed
+from bfx.data.readers.keyed import Keyed, read_columns, read_holdings, read_keyed
 from bfx.data.readers.options import ReadOptions, Source
 from bfx.data.readers.panels import read_panel
 
@@ -11,8 +11,7 @@ __all__ = [
     "Keyed",
     "ReadOptions",
     "Source",
-    "asset_positions",
-    "join_as_of",
+    "read_columns",
     "read_holdings",
     "read_keyed",
     "read_panel",

@@ -7,13 +7,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from bfx.data.memory import require_memory
-from bfx.data.panel import CANONICAL_DTYPES, Panel
 from bfx.data.readers.columns import ColumnReader
 from bfx.data.readers.files import bare_name, errors_naming
-from bfx.data.readers.grid import carried_forward
 from bfx.data.readers.options import DEFAULT_OPTIONS, ReadOptions, Source
-from bfx.data.readers.placement import loose_name, place
+from bfx.data.readers.placement import place
 from bfx.data.readers.problems import Problems
 from bfx.data.readers.roles import Request
 from bfx.data.readers.sources import name_of, read_rows
@@ -21,6 +18,7 @@ from bfx.errors import BfxError
 from bfx.kernels import Array
 
 _ANY_DATE = "2000-01-03"
+_EMPTY_FLAGS = {"is_st": False, "shortable": True}  # What an empty cell means
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,18 +30,7 @@ class Keyed:
     columns: dict[str, Array]
     set_aside: pd.DataFrame | None = None
     utc_offsets: "pd.Series[pd.Timedelta] | None" = None  # By day, if it has times that name a zone
-
-    def require_clock_of(self, panel: Panel) -> None:
-        """Times stay on the clock that they were written in, so two clocks would shift one table."""
-        if self.utc_offsets is None or panel.utc_offsets is None:
-            return
-        gaps = (self.utc_offsets - panel.utc_offsets).dropna()
-        if len(gaps := gaps[gaps != pd.Timedelta(0)]):
-            raise BfxError(
-                f"A second table is in another time zone than {panel.name}: their clocks are "
-                f"{abs(gaps.iloc[0]) / pd.Timedelta(hours=1):g} hours apart on {gaps.index[0]:%Y-%m-%d}. "
-                "Convert it to the prices' zone, as with tz_convert."
-            )
+    sectors: tuple[str, ...] = ()  # What the numbers of a `sector` column stand for
 
 
 def read_keyed(
@@ -73,42 +60,15 @@ def read_holdings(source: Source, options: ReadOptions = DEFAULT_OPTIONS) -> Key
         raise BfxError(str(error).replace(f" on {_ANY_DATE}", "")) from None
 
 
-def join_as_of(
-    panel: Panel,
-    source: Source,
-    patterns: Sequence[str],
-    delay: int = 0,
-    options: ReadOptions = DEFAULT_OPTIONS,
-) -> Panel:
-    """Add a second table's matching columns, each value from `delay` bars after it became known.
-
-    A value is known at the first bar on or after its date, and stands until the next one.
-    """
-    if delay < 0:
-        raise BfxError(
-            f"A publication delay of {delay} bars would use values before they exist. Use 0 or more."
-        )
-    name = name_of(source)
-    request = Request((), tuple(patterns), wide=None)
-    if request.matches(stem := bare_name(Path(name))):  # A wide table is one factor, named after its file.
+def read_columns(
+    source: Source, roles: Sequence[str], patterns: Sequence[str], options: ReadOptions = DEFAULT_OPTIONS
+) -> Keyed:
+    """Whichever of the canonical `roles` a table has, and the columns that match `patterns`."""
+    request = Request(tuple(roles), tuple(patterns), wide=None)
+    stem = bare_name(Path(name_of(source)))
+    if request.matches(stem) or stem in roles:  # A wide table is one column, named after its file.
         request = replace(request, wide=stem)
-    table = _read(source, request, (), options, keep_times=True)
-    with errors_naming(name):
-        table.require_clock_of(panel)
-        headers = _new_headers(panel, table, request)
-        positions = asset_positions(panel, table)
-        latest = _latest_rows(panel, table.dates, delay)
-        require_memory(panel.close.size * (4 * len(headers) + 8), "Joining its columns")
-    matched, known = np.flatnonzero(positions >= 0), np.flatnonzero(latest >= 0)
-    columns = {}
-    for header in headers:
-        values = carried_forward(table.columns[header][:, matched])
-        columns[header] = np.full(panel.shape, np.nan, np.float32)
-        columns[header][np.ix_(known, positions[matched])] = values[latest[known]]
-    notes = _join_notes(name, panel, table, headers, positions, latest[-1], delay)
-    frames = [frame for frame in (panel.set_aside, table.set_aside) if frame is not None]
-    set_aside = pd.concat(frames, ignore_index=True) if frames else None
-    return replace(panel.with_columns(**columns), notes=(*panel.notes, *notes), set_aside=set_aside)
+    return _read(source, request, (), options, keep_times=True)
 
 
 def _read(
@@ -126,77 +86,20 @@ def _read(
         problems = Problems(lenient=False)
         grid = place(rows, options, problems, 8 * len(wanted) + 2, keep_times)
         reader = ColumnReader(grid, problems, rows.vendor)
-        columns = {}
+        columns, sectors = {}, tuple[str, ...]()
         for name, column in wanted.items():
-            values = reader.values(column, np.float64, name in rows.columns or request.asks_for(name))
+            values: Array | None
+            if name == "sector":
+                codes, sectors = reader.labels(column)
+                values = np.where(codes < 0, np.nan, codes)
+            elif name in _EMPTY_FLAGS:
+                listed = grid.scatter(np.ones(len(grid.cells), bool), bool, False)
+                values = np.where(listed, reader.flags(column, blank=_EMPTY_FLAGS[name]), np.nan)
+            else:
+                values = reader.values(column, np.float64, name in rows.columns or request.asks_for(name))
             if values is not None:
                 columns[name] = values
-        return Keyed(
-            grid.dates, grid.assets, columns, problems.set_aside(), grid.utc_offsets if grid.timed else None
-        )
-
-
-def _new_headers(panel: Panel, table: Keyed, request: Request) -> list[str]:
-    headers = []
-    for header in table.columns:
-        # A second file never supplies prices or trading rules.
-        if header not in panel and header not in CANONICAL_DTYPES:
-            headers.append(header)
-        elif request.asks_for(header) and header not in CANONICAL_DTYPES:
-            raise BfxError(f"Column {header!r} is also in {panel.name}. Rename one of them.")
-    if not headers:
-        raise BfxError(f"No new numeric column matches {', '.join(request.patterns)}.")
-    return headers
-
-
-def asset_positions(panel: Panel, table: Keyed) -> Array:
-    """Each of the table's assets in the panel, or -1. Letter case and leading zeros need not agree."""
-    positions = np.array(panel.assets.get_indexer(table.assets))
-    free = panel.assets.difference(table.assets)
-    loose = pd.Series(panel.assets.get_indexer(free), free.map(loose_name))
-    loose = loose[~loose.index.duplicated(keep=False)]
-    names = table.assets.map(loose_name)
-    retry = (positions < 0) & ~names.duplicated(keep=False)
-    positions[retry] = loose.reindex(names[retry], fill_value=-1)
-    if (positions < 0).all():
-        raise BfxError(
-            f"None of its assets ({', '.join(table.assets[:3])}) is in {panel.name} "
-            f"({', '.join(panel.assets[:3])}). Spell them alike, or pass --column asset=HEADER."
-        )
-    return positions
-
-
-def _latest_rows(panel: Panel, dates: pd.DatetimeIndex, delay: int) -> Array:
-    """For each bar, the table's last usable row, or -1."""
-    known = dates.to_numpy()
-    if panel.bar == "intraday":
-        known = np.where(dates == dates.normalize(), known + np.timedelta64(1, "D"), known)
-        # Rows are carried forward in date order, so none may come into use before an earlier one.
-        known = np.maximum.accumulate(known)
-    first_bars = np.searchsorted(panel.dates.as_unit("ns").to_numpy(), known) + delay
-    latest = np.searchsorted(first_bars, np.arange(len(panel.dates)), side="right") - 1
-    if latest[-1] < 0:
-        raise BfxError(
-            f"Its first date, {dates[0]:%Y-%m-%d}, with a delay of {delay} bars, comes after {panel.name} "
-            f"ends on {panel.dates[-1]:%Y-%m-%d}."
-        )
-    return np.asarray(latest)
-
-
-def _join_notes(
-    name: str, panel: Panel, table: Keyed, headers: Sequence[str], positions: Array, last_row: int, delay: int
-) -> list[str]:
-    filled = np.logical_or.reduce([~np.isnan(table.columns[header]) for header in headers])
-    notes = [f"Joined {', '.join(headers[:5])}{' and more' * (len(headers) > 5)} from {name}, delay {delay}."]
-    if (strangers := positions < 0).any():
-        notes.append(
-            f"Assets of {name} that are not in the data: {strangers.sum():,}, such as "
-            f"{table.assets[strangers][0]}, with {filled[:, strangers].sum():,} rows."
-        )
-    if uncovered := len(panel.assets) - int(np.sum(~strangers)):
-        notes.append(f"Assets that {name} does not cover: {uncovered:,}.")
-    if late := int(filled[last_row + 1 :, ~strangers].sum()):
-        notes.append(f"Rows of {name} that come too late for the last bar: {late:,}.")
-    if skipped := [header for header in table.columns if header not in headers]:
-        notes.append(f"Not taken from {name}, as the name belongs to the data: {', '.join(skipped[:5])}.")
-    return notes
+                if request.asks_for(column.header):  # A factor under the user's own header, too
+                    columns[column.header] = values
+        offsets = grid.utc_offsets if grid.timed else None
+        return Keyed(grid.dates, grid.assets, columns, problems.set_aside(), offsets, sectors)

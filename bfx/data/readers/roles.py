@@ -63,7 +63,7 @@ def assign_roles(headers: Sequence[str], request: Request, options: ReadOptions)
     if request.fields is None:
         aliases = dict(HEADERS)
     else:
-        aliases = {role: HEADERS[role] for role in KEY_ROLES} | {f: (spelling(f),) for f in request.fields}
+        aliases = {role: HEADERS.get(role, (spelling(role),)) for role in (*KEY_ROLES, *request.fields)}
     positions: dict[str, list[int]] = {}
     for position, header in enumerate(headers):
         positions.setdefault(spelling(header), []).append(position)
