@@ -1,13 +1,13 @@
 """From keywords, a config file and `set` entries to checked Settings, and back into a manifest."""
 
 import functools
+import glob
 import inspect
 import json
 import os
-import re
 import tomllib
 import uuid
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import date
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar, cast
@@ -15,7 +15,7 @@ from typing import Any, ParamSpec, TypeVar, cast
 import xxhash
 
 from bfx.errors import BfxError, unknown
-from bfx.folders import MANIFEST
+from bfx.folders import MANIFEST, checksum
 from bfx.parameters import configure, fields_of, values_of
 from bfx.plugins import Plugin, is_plugin
 from bfx.settings import DataSettings, PredictSettings, ProcessSettings, Settings, SweepSettings, belongs_to
@@ -26,6 +26,7 @@ _Output = TypeVar("_Output")
 
 _OWNERS = ("model", "strategy")
 _PATHS = ("data", "factor_data", "forecasts", "weights", "benchmark", "holdings")
+_SEPARATORS = {"model": "\n", "strategy": "+", "factors": ","}  # Of the names in a setting
 _IN_MEMORY = "<in memory>"
 
 
@@ -109,19 +110,33 @@ def recorded(settings: Settings, **resolved: Any) -> dict[str, Any]:
 
 def fingerprint(settings: Settings, axes: Mapping[str, Sequence[Any]]) -> list[str]:
     """Text that changes when a plug-in or a second file does. An object in memory never matches again."""
-    marks = []
-    for key in (*_PATHS, "model", "strategy", "factors"):
+    in_memory = any(plain(value) == _IN_MEMORY for _, value in _inputs(settings, axes))
+    return [*input_digests(settings, axes).values(), *[uuid.uuid4().hex] * in_memory]
+
+
+def input_digests(settings: Settings, axes: Mapping[str, Sequence[Any]] | None = None) -> dict[str, str]:
+    """By path, the digest of each plug-in and of each file but the run's own data."""
+    digests = {}
+    for key, value in _inputs(settings, axes or {}):
+        for item in value if isinstance(value, list | tuple) else [value]:
+            if key in _PATHS and isinstance(item, str | os.PathLike):
+                path = plain(item, is_path=True)
+                matches = [path] if Path(path).exists() else glob.glob(path, recursive=True)  # noqa: PTH207
+                files = sorted(file for place in map(Path, matches) for file in (place, *place.rglob("*")))
+                checksums = [checksum(file) for file in files if file.is_file()]
+                digests[path] = xxhash.xxh3_64_hexdigest("".join(checksums).encode())
+            elif isinstance(item, str):
+                names = [name.strip() for name in item.split(_SEPARATORS[key])]
+                digests |= {
+                    plugin.path: plugin.digest for plugin in map(Plugin.read, filter(is_plugin, names))
+                }
+    return digests
+
+
+def _inputs(settings: Settings, axes: Mapping[str, Sequence[Any]]) -> Iterator[tuple[str, Any]]:
+    for key in (*_PATHS, *_SEPARATORS):
         for value in axes.get(key) or [getattr(settings, key, None)] * (key != "data"):
-            recorded_as = plain(value, key in _PATHS)
-            if recorded_as == _IN_MEMORY:
-                marks.append(uuid.uuid4().hex)
-            elif key in _PATHS and value is not None:
-                files = sorted([Path(recorded_as), *Path(recorded_as).rglob("*")])
-                marks += [xxhash.xxh3_64_hexdigest(file.read_bytes()) for file in files if file.is_file()]
-            else:
-                names = re.split(r"[,+]", value) if isinstance(value, str) else value or ()
-                marks += [Plugin.read(name.strip()).digest for name in names if is_plugin(name)]
-    return marks
+            yield key, value
 
 
 def plain(value: Any, is_path: bool = False) -> Any:
@@ -142,10 +157,10 @@ def plain(value: Any, is_path: bool = False) -> Any:
     return value if isinstance(value, str | int | float | None) else _IN_MEMORY
 
 
-def recorded_data(settings: Settings) -> dict[str, Any] | None:
-    """What --config says of its run's data, if it is a manifest."""
+def repeated_manifest(settings: Settings) -> dict[str, Any]:
+    """The content of --config, if it is a manifest."""
     content = _read_config(settings.config) if settings.config else {}
-    return content.get("data") if "format_version" in content else None
+    return content if "format_version" in content else {}
 
 
 def _read_config(file: str | os.PathLike[str]) -> dict[str, Any]:

@@ -3,9 +3,11 @@
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -15,9 +17,28 @@ _Item = TypeVar("_Item")
 _Output = TypeVar("_Output")
 
 
+class _ForgivingCache(FunctionCache):
+    """Numba's own raises on a damaged file or a full disk. Here they only cost a compilation."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)  # type: ignore[no-untyped-call]
+        except Exception:  # Unpickling damaged bytes can raise anything.
+            with suppress(OSError):
+                self.flush()  # type: ignore[no-untyped-call]
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(Exception):
+            super().save_overload(sig, data)  # type: ignore[no-untyped-call]
+
+
 def kernel(function: _Function) -> _Function:
     """Compile once, keep the result on disk, and release the GIL so that threads run side by side."""
-    return cast(_Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    with suppress(RuntimeError):  # No folder can be written, so each process compiles for itself.
+        cast(Any, compiled)._cache = _ForgivingCache(function)  # type: ignore[no-untyped-call]
+    return cast(_Function, compiled)
 
 
 def available_cores() -> int:

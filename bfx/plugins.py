@@ -2,27 +2,32 @@
 
 import importlib
 import os
-import re
 import sys
-import threading
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import xxhash
 
 from bfx.errors import BfxError, unknown
-
-_IMPORT = re.compile(r"^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+)?import[ \t]+([\w., \t]+)", re.MULTILINE)
-_LOADING = threading.RLock()
+from bfx.imports import SWAPPING, Scope
 
 
 def is_plugin(name: str) -> bool:
     return ".py:" in name or name.endswith(".py")
+
+
+class _Loaded(NamedTuple):
+    scope: Scope
+    module: ModuleType
+    files: dict[str, str]
+
+
+_LOADED: dict[str, _Loaded] = {}
 
 
 @dataclass(frozen=True)
@@ -32,45 +37,66 @@ class Plugin:
     path: str
     name: str
     source: bytes
-    digest: str  # Of the file, and of the files beside it that it imports
+    files: dict[str, str]  # Path -> digest, of the file and of the user's modules that it imports
+    libraries: dict[str, int]  # When each library that they import was installed
 
     @classmethod
     def read(cls, reference: str) -> "Plugin":
+        """This runs the file, unless it has run as it now stands: only that shows where it imports from."""
         if reference.endswith(".py"):
             raise BfxError(f"Say what to use from {reference}, as in {reference}:name.")
         path, name = reference.rsplit(":", 1)
         file = Path(path).expanduser().resolve()
         if not file.is_file():
             raise BfxError(f"Cannot load {reference}: there is no file {path}.")
-        digest = xxhash.xxh3_128_hexdigest(b"\0".join(_with_neighbours(file).values()))
-        return cls(str(file), name, file.read_bytes(), digest)
+        with SWAPPING:
+            importlib.invalidate_caches()
+            plugin = cls(str(file), name, file.read_bytes(), {}, {})
+            loaded = _LOADED.get(plugin.path)
+            if loaded is None or (found := loaded.scope.survey())[0] != loaded.files:
+                loaded = plugin._run()
+                found = loaded.scope.survey()
+                _LOADED[plugin.path] = loaded._replace(files=found[0])
+        return replace(plugin, files=found[0], libraries=found[1])
+
+    @property
+    def digest(self) -> str:
+        """Of the user's own code, wherever its folder lies."""
+        named = [(Path(path).name, digest) for path, digest in self.files.items()]
+        return xxhash.xxh3_128_hexdigest(repr((self.files[self.path], named)).encode())
 
     def load(self) -> Any:
-        with _LOADING:
-            names = vars(self._module())
+        names = vars(self._loaded().module)
         if self.name not in names:
             own = [name for name in names if not name.startswith("_")]
             raise unknown(f"name in {Path(self.path).name}", self.name, own)
         return names[self.name]
 
-    def _module(self) -> ModuleType:
-        # Named after its text, so that it shadows no package and an edit is never missed.
-        name, file = f"bfx_plugin_{self.digest}", Path(self.path)
-        if name in sys.modules:
-            return sys.modules[name]
-        if file.is_file():  # As a script can, it may import its neighbours, which may have been edited too.
-            if str(file.parent) not in sys.path:
-                sys.path.append(str(file.parent))
-            _forget(set(_with_neighbours(file)))
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Within it, even a module that is asked for by a computed name is the plug-in's own."""
+        with self._loaded().scope.entered():
+            yield
+
+    def ran_as_read(self) -> bool:
+        """False once it has run code that `files` does not describe, whose results must not be cached."""
+        return self._loaded().scope.executed.items() <= self.files.items()
+
+    def _loaded(self) -> _Loaded:
+        with SWAPPING:
+            if self.path not in _LOADED or _LOADED[self.path].files != self.files:
+                _LOADED[self.path] = self._run()
+            return _LOADED[self.path]
+
+    def _run(self) -> _Loaded:
+        name = f"bfx_plugin_{xxhash.xxh3_64_hexdigest(os.fsencode(self.path))}"  # It shadows no package.
+        scope = Scope(Path(self.path))
         module = sys.modules[name] = ModuleType(name)
         module.__file__ = self.path
-        try:
-            with blaming(file.name):
-                exec(compile(self.source, self.path, "exec"), vars(module))
-        except BaseException:
-            del sys.modules[name]
-            raise
-        return module
+        _LOADED.pop(self.path, None)
+        with scope.entered(), blaming(Path(self.path).name):
+            scope.run(module, self.source, self.path)
+        return _Loaded(scope, module, self.files)
 
 
 @contextmanager
@@ -80,7 +106,7 @@ def blaming(culprit: str) -> Iterator[None]:
         yield
     except (BfxError, MemoryError):
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         ours = (f"{Path(__file__).parent}{os.sep}", "<")
         frames = [
             frame
@@ -89,28 +115,3 @@ def blaming(culprit: str) -> Iterator[None]:
         ]
         place = f" at {Path(frames[-1].filename).name}, line {frames[-1].lineno}" if frames else ""
         raise BfxError(f"{culprit} failed{place}: {type(error).__name__}: {error}") from error
-
-
-def _with_neighbours(file: Path) -> dict[Path, bytes]:
-    """The file, and every module or package in its folder that it imports, directly or not."""
-    sources, waiting = dict[Path, bytes](), [file]
-    while waiting:
-        if (path := waiting.pop()) in sources:
-            continue
-        sources[path] = path.read_bytes()
-        for origin, names in _IMPORT.findall(sources[path].decode(errors="replace")):
-            for top in {name.strip().split(".")[0].split(" ")[0] for name in (origin or names).split(",")} - {
-                ""
-            }:
-                waiting += sorted([*file.parent.glob(f"{top}.py"), *file.parent.glob(f"{top}/**/*.py")])
-    return dict(sorted(sources.items()))
-
-
-def _forget(files: set[Path]) -> None:
-    """Make the next import of these files read them again."""
-    paths = set(map(str, files))
-    for name, module in list(sys.modules.items()):
-        own = name.partition(".")[0] == "bfx" or name.startswith(("__", "bfx_plugin_"))
-        if not own and getattr(module, "__dict__", {}).get("__file__") in paths:
-            del sys.modules[name]
-    importlib.invalidate_caches()

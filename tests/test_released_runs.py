@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from markets import QUICK, small_market
 
 import bfx
 from bfx.folders import FORMAT_VERSION
@@ -25,6 +26,19 @@ def test_every_stored_value_is_loaded(folder):
         pd.testing.assert_frame_equal(getattr(result, file.stem)[stored.columns], stored)
     assert "Net Sharpe" in repr(result)
     assert result.to_vectorbt().returns().to_numpy() == pytest.approx(result.returns["net_return"], abs=1e-9)
+
+
+def test_a_released_sweep_opens_whole_and_can_be_overwritten(tmp_path):
+    folder = shutil.copytree(RELEASED / "format_1_sweep", tmp_path / "sweep")
+    result = bfx.load_sweep(folder)
+    for file in folder.glob("*.parquet"):
+        stored = pd.read_parquet(file)
+        stored = (
+            stored.sort_values(["point", "date"], ignore_index=True) if file.stem == "returns" else stored
+        )
+        pd.testing.assert_frame_equal(getattr(result, file.stem)[stored.columns], stored)
+    assert "Sharpe" in repr(result) and "Sharpe" in bfx.write_report(folder).read_text(encoding="utf-8")
+    assert len(bfx.sweep(small_market(), grid={"seed": [0]}, out=folder, overwrite=True, **QUICK).sweep) == 1
 
 
 def test_its_page_is_written_again(folder):

@@ -12,7 +12,7 @@ import pandas as pd
 from bfx.engine.evaluation.bootstrap import sharpe_gain_interval, sign_of_gain
 from bfx.engine.evaluation.performance import sharpe
 from bfx.errors import BfxError
-from bfx.folders import read_manifest, replacing, require_free
+from bfx.folders import read_manifest, replacing, require_free, require_writable
 from bfx.report.comparison import BETTER, NO_EVIDENCE, WORSE, Comparison
 from bfx.report.pages.cells import flat_settings
 from bfx.report.result import Result
@@ -136,6 +136,7 @@ def _require_free_file(file: Path, overwrite: bool) -> None:
         raise BfxError(f"{file} is a folder. Give --out a file, such as {file / 'report.html'}.")
     if os.path.lexists(file) and not overwrite:
         raise BfxError(f"{file} already exists. Choose another --out, or pass --overwrite.")
+    require_writable(file)
 
 
 def _names(runs: Sequence[_Entrant]) -> list[str]:

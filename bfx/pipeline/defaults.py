@@ -14,6 +14,7 @@ from bfx.pipeline.findings import Findings
 from bfx.settings import ForecastSettings, Settings
 
 _Settings = TypeVar("_Settings", bound=Settings)
+_EARLIEST, _LATEST = pd.Timestamp("1678-01-01"), pd.Timestamp("2262-01-01")  # What nanoseconds can hold
 
 
 class _Defaults(NamedTuple):
@@ -83,4 +84,4 @@ def _day(flag: str, value: Any) -> pd.Timestamp:
         day = None
     if day is None or pd.isna(day):
         raise BfxError(f"{flag} must be a date such as 2020-12-31, not {value!r}.")
-    return day.tz_localize(None)
+    return min(max(day.tz_localize(None), _EARLIEST), _LATEST)

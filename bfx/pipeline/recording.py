@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bfx.configuration import recorded
+from bfx.configuration import input_digests, recorded
 from bfx.data.panel import Panel
 from bfx.engine.evaluation import performance
 from bfx.engine.trading import ledger as book
@@ -54,6 +54,7 @@ def describe_run(
         "settings": recorded(settings, set={**(settings.set or {}), **simple}),
         "label": _label(settings, strategy),
         "data": describe(panel),
+        "inputs": input_digests(settings),
         "steps": [name_of(step) for step in strategy.steps] if forecasting else [],
         **record,
         "notes": list(findings.notes),

@@ -1,12 +1,26 @@
 """What has changed since the run whose manifest is being repeated."""
 
-from bfx.configuration import recorded_data
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from bfx.configuration import input_digests, repeated_manifest
 from bfx.pipeline.findings import Findings
 from bfx.pipeline.load import Market
 from bfx.settings import Settings
 
 
-def changes_since_manifest(settings: Settings, market: Market) -> Findings:
-    if (earlier := recorded_data(settings)) and earlier.get("hash") != market.panel.digest():
-        return Findings(("The data differs from that of the run in --config, so results may differ too.",))
-    return Findings()
+def changes_since_manifest(
+    settings: Settings, market: Market, axes: Mapping[str, Sequence[Any]] | None = None
+) -> Findings:
+    if not (earlier := repeated_manifest(settings)):
+        return Findings()
+    changed = (
+        ["The data"] if earlier.get("data") and earlier["data"].get("hash") != market.panel.digest() else []
+    )
+    now = input_digests(settings, axes)
+    changed += [path for path, digest in earlier.get("inputs", {}).items() if now.get(path, digest) != digest]
+    return Findings(
+        tuple(
+            f"{name} differs from that of the run in --config, so results may differ too." for name in changed
+        )
+    )

@@ -2,6 +2,7 @@
 
 import platform
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
@@ -12,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from bfx.errors import BfxError
-from bfx.folders import FORMAT_VERSION
+from bfx.folders import FORMAT_VERSION, checksum, read_manifest
 from bfx.kernels import in_threads
 
 _LIBRARIES = ("numpy", "pandas", "pyarrow", "numba", "torch", "vectorbt")
@@ -49,11 +50,11 @@ def write_tables(tables: Mapping[str, pd.DataFrame], folder: Path, synthetic: bo
 
 
 def read_table(folder: Path, name: str) -> pd.DataFrame:
+    """Refuses a table that is not as it was written. Folders of format 1 have no checksums to go by."""
     path = folder / f"{name}.parquet"
-    try:
-        table: pd.DataFrame = pq.ParquetFile(path).read().to_pandas()
-    except (OSError, pa.ArrowException):
-        raise BfxError(
-            f"{path} is missing or damaged. Repeat the run with --config {folder}/manifest.json."
-        ) from None
-    return table
+    expected = read_manifest(folder).get("checksums", {}).get(path.name)
+    with suppress(OSError, ValueError, pa.ArrowException):
+        if expected is None or checksum(path) == expected:
+            table: pd.DataFrame = pq.ParquetFile(path).read().to_pandas()
+            return table
+    raise BfxError(f"{path} is missing or damaged. Repeat the run with --config {folder}/manifest.json.")

@@ -2,15 +2,12 @@
 
 import os
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import asdict
 from numbers import Integral
 from pathlib import Path
 
-import torch
-from threadpoolctl import threadpool_limits
-
+from bfx.engine.isolation import one_thread
 from bfx.errors import BfxError, unknown
 from bfx.folders import require_free
 from bfx.report.storage import new_manifest
@@ -34,7 +31,7 @@ def study(
     if out is not None:
         require_free(Path(out).expanduser(), overwrite)
     design, began = DESIGNS[name], time.perf_counter()
-    with _one_thread_each():
+    with one_thread():
         findings = design.run(seed)
     seconds = {"study": round(time.perf_counter() - began, 3)}
     manifest = new_manifest("study", study=name, seed=seed, settings=asdict(design), seconds=seconds)
@@ -48,15 +45,3 @@ def _whole(seed: object) -> int:
     if not isinstance(seed, Integral) or int(seed) < 0:
         raise BfxError(f"seed must be a whole number, at least 0, not {seed!r}.")
     return int(seed)
-
-
-@contextmanager
-def _one_thread_each() -> Iterator[None]:
-    """Networks train side by side, and their sums run in the same order on any number of cores."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with threadpool_limits(1):
-            yield
-    finally:
-        torch.set_num_threads(before)

@@ -1,9 +1,8 @@
 """A sweep's folder while it runs: finished batches on disk, from which it resumes and is assembled."""
 
-import shutil
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+import xxhash
 
 from bfx.commands.sweep.grid import Grid
 from bfx.commands.sweep.points import Outcome
@@ -19,12 +19,22 @@ from bfx.configuration import plain
 from bfx.engine.evaluation import overfitting
 from bfx.engine.evaluation.performance import sharpe
 from bfx.errors import BfxError
-from bfx.folders import MANIFEST, read_manifest, replacing, whole_folder, write_manifest
+from bfx.folders import (
+    MANIFEST,
+    PARTS,
+    checksum,
+    part_files,
+    read_manifest,
+    remove_drafts,
+    replacing,
+    whole_folder,
+    write_manifest,
+)
 from bfx.kernels import Array
 from bfx.report.storage import write_table
 from bfx.report.sweep_result import SweepResult
 
-_FILES = ["sweep.parquet", "returns.parquet", "selection.parquet", "report.html", "parts", ".lock"]
+_FILES = ["sweep.parquet", "returns.parquet", "selection.parquet", "report.html", PARTS, ".lock"]
 _SERIES = ("date", "net_return")
 _MOMENTS = ("_sharpe", "_skew", "_kurtosis", "_bars")
 _REFRESH_SECONDS = 2.0
@@ -33,7 +43,7 @@ _REFRESH_SECONDS = 2.0
 class SweepFolder:
     def __init__(self, path: Path, grid: Grid, manifest: dict[str, Any]) -> None:
         self.path, self.grid, self.manifest = path, grid, manifest
-        self._parts = path / "parts"
+        self._parts = path / PARTS
         self._next_refresh = 0.0
 
     def create(self, overwrite: bool) -> None:
@@ -60,9 +70,9 @@ class SweepFolder:
         """The points on disk. A damaged part is dropped, and so run again."""
         points: set[int] = set()
         for part in self._part_files():
-            try:
-                points |= set(pq.ParquetFile(part).read()["point"].to_pylist())
-            except (OSError, pa.ArrowException):
+            if _is_whole(part):
+                points |= set(pq.ParquetFile(part).read(["point"])["point"].to_pylist())
+            else:
                 part.unlink()
         return points
 
@@ -83,9 +93,13 @@ class SweepFolder:
             ("net_return", pa.array([outcome.returns for outcome in outcomes], pa.list_(pa.float64()))),
         ):
             table = table.append_column(name, values)
-        with replacing(self._parts / f"{outcomes[0].number:06d}.parquet") as draft:
+        sink = pa.BufferOutputStream()
+        pq.write_table(table, sink, use_dictionary=False, write_statistics=False)
+        content = memoryview(sink.getvalue())
+        name = f"{outcomes[0].number:06d}-{xxhash.xxh3_64_hexdigest(content)}.parquet"
+        with replacing(self._parts / name) as draft:
             self._parts.mkdir(exist_ok=True)
-            pq.write_table(table, draft, use_dictionary=False, write_statistics=False)
+            draft.write_bytes(content)
         if (began := time.monotonic()) >= self._next_refresh:
             self.refresh()
             self._next_refresh = time.monotonic() + max(_REFRESH_SECONDS, 20 * (time.monotonic() - began))
@@ -94,7 +108,7 @@ class SweepFolder:
         """Rewrite sweep.parquet from the points so far."""
         parts = []
         for path in self._part_files():
-            file = pq.ParquetFile(path)
+            file = _open_part(path)
             parts.append(file.read([name for name in file.schema_arrow.names if name not in _SERIES]))
         parts.sort(key=lambda part: -part.num_columns)  # A batch of failures has no summary.
         results = pa.concat_tables(parts, promote_options="permissive").sort_by("point").to_pandas()
@@ -142,7 +156,10 @@ class SweepFolder:
         with replacing(self.path / "report.html") as draft:
             draft.write_text(result.to_html(), encoding="utf-8")
         write_manifest(self.path, result.manifest, _FILES)
-        shutil.rmtree(self._parts)
+        for part in self._part_files():
+            part.unlink()
+        with suppress(OSError):  # The user may have put something there.
+            self._parts.rmdir()
         return result
 
     @contextmanager
@@ -153,8 +170,8 @@ class SweepFolder:
         except filelock.Timeout:
             raise BfxError(f"Another process is running the sweep in {self.path}.") from None
         try:
-            for leftover in self.path.glob(".*.partial-*"):
-                leftover.unlink()
+            remove_drafts(self.path)
+            remove_drafts(self._parts)
             yield
         finally:
             lock.release()
@@ -164,7 +181,7 @@ class SweepFolder:
             write_table(table, draft, self.manifest["data"]["synthetic"])
 
     def _part_files(self) -> list[Path]:
-        return sorted(self._parts.glob("[0-9]*.parquet"))
+        return part_files(self.path)
 
     def _series(self) -> Iterator[tuple[int, Array, Array]]:
         return (series for part in self._part_files() for series in _series_of(part))
@@ -174,8 +191,18 @@ def is_sweep(folder: Path) -> bool:
     return (folder / MANIFEST).is_file() and read_manifest(folder)["kind"] == "sweep"
 
 
+def _is_whole(part: Path) -> bool:
+    return part.stem.endswith(checksum(part))
+
+
+def _open_part(part: Path) -> pq.ParquetFile:
+    if not _is_whole(part):
+        raise BfxError(f"{part} is damaged. Run the same command again, which repeats its points.")
+    return pq.ParquetFile(part)
+
+
 def _series_of(part: Path) -> Iterator[tuple[int, Array, Array]]:
-    table = pq.ParquetFile(part).read(["point", *_SERIES])
+    table = _open_part(part).read(["point", *_SERIES])
     return zip(*(table[name].to_numpy() for name in table.column_names), strict=True)
 
 

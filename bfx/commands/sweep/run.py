@@ -15,7 +15,7 @@ import xxhash
 from bfx.commands.sweep.folder import SweepFolder, is_sweep
 from bfx.commands.sweep.grid import Grid
 from bfx.commands.sweep.points import Outcome, Point, Shared, run_points
-from bfx.configuration import changed, fingerprint, recorded, takes
+from bfx.configuration import changed, fingerprint, input_digests, recorded, takes
 from bfx.data.panel import periods_per_year
 from bfx.engine.forecast.trainer import Trainer
 from bfx.engine.targets import Targets
@@ -75,7 +75,8 @@ def run_sweep(settings: SweepSettings, parent: Path) -> SweepResult:
         settings=recorded(settings),
         keys=list(grid.axes),
         data=describe(market.panel),
-        notes=list((market.findings + changes_since_manifest(settings, market)).notes),
+        inputs=input_digests(settings, grid.axes),
+        notes=list((market.findings + changes_since_manifest(settings, market, grid.axes)).notes),
         seconds=process.seconds,
     )
     identity = [

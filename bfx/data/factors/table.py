@@ -93,8 +93,9 @@ def _store(
         own_gaps, own_ranks = flat_gaps[start : start + count], flat_ranks[start : start + count]
         median, nearest = np.float32(0), np.float32(1)
         for k in range(count):
-            if abs(ranked[t, k] - np.float32(0.5)) < nearest:
-                median, nearest = packed[t, k], abs(ranked[t, k] - np.float32(0.5))
+            distance = abs(ranked[t, k] - np.float32(0.5))
+            if distance < nearest or (distance == nearest and packed[t, k] < median):  # In any order of names
+                median, nearest = packed[t, k], distance
         medians[t, column] = median
         for k in range(count):
             rank = np.rint((np.float32(2) * ranked[t, k] - np.float32(1)) * np.float32(RANK_STEPS))

@@ -1,25 +1,19 @@
 """A model with all that a worker needs to fit it on a window."""
 
-import random
-import sys
-import threading
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from copy import deepcopy
 from dataclasses import dataclass
 from importlib import metadata
 from typing import Any
 
-import numpy as np
-from threadpoolctl import threadpool_limits
-
 from bfx.engine.forecast.models import MODELS
 from bfx.engine.forecast.models.model import Model, Trained
 from bfx.engine.forecast.window import Window, forecast_window
+from bfx.engine.isolation import one_thread, seeded_globals
 from bfx.errors import BfxError, unknown
 from bfx.kernels import Array
 from bfx.parameters import configure
 from bfx.plugins import Plugin, blaming, is_plugin
-
-_GLOBAL_SEEDS = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -41,7 +35,7 @@ class Trainer:
 
     def model(self) -> Model:
         model = self.origin.load() if isinstance(self.origin, Plugin) else self.origin
-        with blaming("The model"):
+        with blaming("The model"), nullcontext() if self.built_in else seeded_globals(0):
             # A copy, so that nothing that it learns in one window can reach an earlier one.
             model = model() if isinstance(model, type) else deepcopy(model)
         if not callable(getattr(model, "fit", None)):
@@ -59,30 +53,26 @@ class Trainer:
         None for an object of the user's own class: its code in memory need not be that of any file.
         """
         if isinstance(self.origin, Plugin):
-            return repr((self.origin.name, self.origin.digest, sorted(self.changes.items()), self.device))
+            code = self.origin.name, self.origin.path, self.origin.digest, self.origin.libraries
+            return repr((code, sorted(self.changes.items()), self.device))
         return repr((self.model(), self.device)) if self.built_in else None
 
-    def forecast(self, window: Window) -> dict[str, Array]:
-        model = self.model()
-        if isinstance(model, Trained):
-            import torch  # noqa: F401  (loaded now, so that its threads are limited below)
-        if "torch" in sys.modules:
-            sys.modules["torch"].set_num_threads(1)
-        # One thread for each window: sums then run in the same order whatever --jobs is.
-        with threadpool_limits(1), blaming("The model"):
-            if self.built_in:
-                return forecast_window(model, window, self.device)
-            with _GLOBAL_SEEDS:
-                _seed_globals(window.seed)
-                return forecast_window(model, window, self.device)
+    def alone(self) -> AbstractContextManager[None]:
+        """One thread for each window, so that --jobs changes nothing."""
+        named = isinstance(self.origin, Plugin) and "torch" in self.origin.libraries
+        if named or isinstance(self.model(), Trained):
+            import torch  # noqa: F401  (loaded now, so that its threads and generator are covered)
+        return one_thread(single_precision=self.built_in)
 
-
-def _seed_globals(seed: int) -> None:
-    """A user's model may draw from the global generators, and should repeat all the same."""
-    random.seed(seed)
-    np.random.seed(seed)
-    if "torch" in sys.modules:
-        sys.modules["torch"].manual_seed(seed)
+    def forecast(self, window: Window) -> tuple[dict[str, Array], bool]:
+        """The window's forecasts, and whether `identity` covers all the code that made them."""
+        plugin = self.origin if isinstance(self.origin, Plugin) else None
+        with self.alone(), blaming("The model"), ExitStack() as stack:
+            if not self.built_in:
+                stack.enter_context(seeded_globals(window.seed))
+            if plugin:
+                stack.enter_context(plugin.running())
+            return forecast_window(self.model(), window, self.device), not plugin or plugin.ran_as_read()
 
 
 def _resolve_device(device: str) -> str:

@@ -1,10 +1,10 @@
 """The walk-forward loop: cut windows, train those that the cache lacks, and join their forecasts."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from bfx.data.panel import Panel
 from bfx.engine.forecast.cache import Cache, cache_key
@@ -93,16 +93,16 @@ def walk_forward(
     heavy = isinstance(trainer.model(), Trained) and workers.cores > 2 and len(keys) >= _WORTH_PROCESSES
     in_processes = heavy or not trainer.built_in
     progress("Training windows", 0, len(keys))
-    with threadpool_limits(1):
+    with trainer.alone() if keys else nullcontext():
         finished = workers.map(_forecast, trainer, jobs, len(keys), in_processes)
-        for done, (refit, arrays) in enumerate(finished, start=1):
+        for done, (refit, arrays, repeatable) in enumerate(finished, start=1):
             place(refit, arrays)
-            if cache and (key := keys[refit]):
+            if cache and repeatable and (key := keys[refit]):
                 cache_failed |= not cache.put(key, arrays)
             progress("Training windows", done, len(keys))
     training = Training(len(schedule.refits), len(keys), cache_failed)
     return Forecast(schedule.first, degrees=degrees, **parts), training
 
 
-def _forecast(trainer: Trainer, job: tuple[int, Window]) -> tuple[int, dict[str, Array]]:
-    return job[0], trainer.forecast(job[1])
+def _forecast(trainer: Trainer, job: tuple[int, Window]) -> tuple[int, dict[str, Array], bool]:
+    return job[0], *trainer.forecast(job[1])

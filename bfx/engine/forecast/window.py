@@ -48,7 +48,8 @@ def forecast_window(model: Model, window: Window, device: str = "cpu") -> dict[s
     """mu, sigma, sigma_epistemic and novelty for each row from `first` on, and `degrees` for the fit."""
     data, dates = window.data, window.data.factors.dates()
     matured = window.timing.matured_by(window.first)
-    labelled = np.flatnonzero(np.isfinite(data.label))
+    ordered = data.ordered()
+    labelled = ordered[np.isfinite(data.label[ordered])]
     when = dates[labelled]
     past = int(np.searchsorted(when, np.int32(matured)))
     last_held = when[int(_HELD_OUT * past)] if past else 0
@@ -200,7 +201,8 @@ def _noise(
             [data.risk[rows], np.where(ranks == MISSING_RANK, 0, ranks) / np.float32(RANK_STEPS)]
         )
 
-    rows = np.flatnonzero(np.isfinite(data.realized[: data.factors.offsets[matured]]))
+    rows = data.ordered()[: data.factors.offsets[matured]]
+    rows = rows[np.isfinite(data.realized[rows])]
     rows = np.sort(np.random.default_rng(0).choice(rows, min(_NOISE_ROWS, len(rows)), replace=False))
     head = fit_noise(features(rows), data.realized[rows] / data.volatility[rows])
     scale = head.deviation(features(held_out)) * data.volatility[held_out]

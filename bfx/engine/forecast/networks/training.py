@@ -13,6 +13,11 @@ _BETAS = (0.9, 0.99)
 _WARM_UP = 0.05  # Share of the steps
 
 
+class _Blank(nn.Linear):
+    def reset_parameters(self) -> None:
+        """nn.Linear would draw from the global generator, which is the caller's."""
+
+
 class Network(nn.Module):
     """A module with a loss. All its randomness comes from `generator`, since windows train side by side."""
 
@@ -22,7 +27,7 @@ class Network(nn.Module):
         self.generator = torch.Generator(device).manual_seed(seed)
 
     def linear(self, inputs: int, outputs: int, gain: float = 1.0) -> nn.Linear:
-        layer = nn.Linear(inputs, outputs, device=self.device)
+        layer = _Blank(inputs, outputs, device=self.device)
         nn.init.normal_(layer.weight, std=gain / inputs**0.5, generator=self.generator)
         nn.init.zeros_(layer.bias)
         return layer

@@ -1,0 +1,89 @@
+"""A run leaves the caller's process as it was, and owes nothing to it or to tickers' names."""
+
+import os
+import random
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import torch
+from markets import QUICK, small_market
+from threadpoolctl import threadpool_info
+
+import bfx
+
+KERNEL = "from bfx.kernels import kernel\n@kernel\ndef double(x):\n    return 2 * x\nprint(double(21))"
+
+
+class Drawing:
+    def __init__(self):
+        self.start = torch.rand(1).item()
+
+    def fit(self, samples):
+        tilt = self.start + random.random() + np.random.rand() + torch.rand(1).item()
+        return bfx.RowWise(lambda x: bfx.Prediction(x[:, 0] + tilt * x[:, 1], np.ones(len(x))))
+
+
+def state():
+    with ThreadPoolExecutor(1) as pool:
+        threads = torch.get_num_threads(), pool.submit(torch.get_num_threads).result()
+    pools = {pool["filepath"]: pool["num_threads"] for pool in threadpool_info()}
+    generators = random.getstate(), np.random.get_state()[1].tolist(), torch.get_rng_state().tolist()
+    return pools | {"threads": threads, "generators": generators, "type": torch.get_default_dtype()}
+
+
+@pytest.mark.parametrize(("model", "jobs"), [(Drawing, 1), ("mc-dropout", 2), ("cnp", 1)])
+def test_the_callers_state_neither_changes_nor_matters(model, jobs):
+    def forecasts():
+        settings = QUICK | {"model": model, "jobs": jobs, "cache": False, "refit": 150, "strategy": "mu"}
+        return bfx.backtest(small_market(), **settings).forecasts
+
+    expected, threads = forecasts(), torch.get_num_threads()
+    try:
+        torch.set_num_threads(3)
+        torch.set_default_dtype(torch.float32 if model is Drawing else torch.float64)
+        Drawing().fit(None)
+        before = state()
+        assert forecasts().equals(expected)
+        assert state() == before
+    finally:
+        torch.set_num_threads(threads)
+        torch.set_default_dtype(torch.float32)
+
+
+@pytest.mark.parametrize("model", ["ridge", "mc-dropout"])
+def test_forecasts_do_not_depend_on_tickers_names(model):
+    table = small_market(60).to_frame().astype({"asset": str})
+    names = {name: f"Z{999 - place}" for place, name in enumerate(table["asset"].unique())}
+    one, other = (
+        bfx.backtest(data, **QUICK | {"model": model, "strategy": "mu"}).forecasts.astype({"asset": str})
+        for data in (table, table.replace({"asset": names}))
+    )
+    both = one.replace({"asset": names}).merge(other, on=["date", "asset"])
+    assert len(both) == len(one)
+    for part in ("mu", "sigma"):
+        assert np.abs(both[f"{part}_x"] - both[f"{part}_y"]).max() < 0.01 * one[part].std()
+
+
+def test_dates_beyond_the_calendar_mean_no_limit():
+    assert len(bfx.backtest(small_market(), end="9999-12-31", **QUICK).returns) == 245
+    with pytest.raises(bfx.BfxError, match="Too little history"):
+        bfx.backtest(small_market(), start="0001-01-01", **QUICK)
+
+
+def test_a_damaged_or_unwritable_numba_cache_only_costs_time(tmp_path):
+    def run(**environment):
+        return subprocess.check_output([sys.executable, tmp_path / "k.py"], env=os.environ | environment)
+
+    (tmp_path / "k.py").write_text(KERNEL)
+    blocked = {name: str(tmp_path / "k.py") for name in ("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR")}
+    (tmp_path / "__pycache__").touch()
+    assert run(**blocked).strip() == b"42"
+    run(NUMBA_CACHE_DIR=str(tmp_path / "numba"))
+    (index,) = tmp_path.rglob("*.nbi")
+    whole = index.read_bytes()
+    index.write_bytes(whole[:40])
+    assert run(NUMBA_CACHE_DIR=str(tmp_path / "numba")).strip() == b"42"
+    assert index.stat().st_size == len(whole)
