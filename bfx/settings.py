@@ -66,6 +66,7 @@ class LoadSettings(DataSettings):
     factor_delay: int = parameter(
         0, "Bars before a value of --factor-data is public", least=0, most=_MOST_BARS
     )
+    repair: bool = parameter(True, "Set bad ticks aside, and undo splits that are left in the prices")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -117,7 +117,7 @@ def test_realized_follows_its_definition():
     panel = small_market()
     prices = panel.frame().ffill()
     payout = (1 + panel.frame("delisting_return").ffill().fillna(0)).where(panel.frame().isna(), 1)
-    forward = (prices * payout).pct_change(5).shift(-6).where(panel.members)
+    forward = (prices * payout).pct_change(5).shift(-6).where(panel.priced_members)
     found = wide(bfx.backtest(panel, **QUICK).forecasts, "realized")
     expected = forward.sub(forward.mean(axis=1), axis=0).loc[found.index, found.columns]
     np.testing.assert_allclose(found, expected, atol=1e-6)

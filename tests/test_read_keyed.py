@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from bfx.data.as_of import join_as_of
 from bfx.data.readers import ReadOptions, read_keyed, read_panel
+from bfx.data.second_file import join_as_of
 from bfx.errors import BfxError
 
 NAN = np.nan

@@ -128,7 +128,8 @@ def _checks(settings: Settings, market: Market, strategy: Strategy, process: Pro
         forecasting = make_forecasts(settings, market, process)
         rows, expected = forecasting.forecast.rows, _stages(forecasting, strategy)
         for cut in _cuts(rows):
-            altered = replace(market, inspection=inspect(scrambled(panel, cut, settings.seed)))
+            prices = scrambled(market.inspection.unrepaired, cut, settings.seed)
+            altered = replace(market, inspection=inspect(prices, settings.repair, trust_last=True))
             found = _stages(make_forecasts(settings, altered, process), strategy)
             for (stage, name), values in expected.items():
                 _compare(stage, name, values, found[stage, name], panel, rows.start, cut)
@@ -207,7 +208,7 @@ def _check_ledger(targets: Targets, venue: Venue, costs: Costs) -> Iterator[_Che
         close,
         trade_table(ledger, venue.fill_price, venue.dates, venue.panel.assets),
         ledger.flows[:, book.BORROW],
-        periods_per_year(venue.panel.dates),
+        periods_per_year(venue.panel.dates, venue.rows),
     )
     equity = portfolio.value().to_numpy() / portfolio.init_cash
     yield _agreement("the run's own trades, with every cost", ledger.equity[:bars], equity[:bars])

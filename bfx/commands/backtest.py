@@ -82,7 +82,7 @@ def _run(settings: Settings, process: Process) -> _Draft:
         venue, costs, periods = (
             venue_of(settings, market, rows),
             costs_of(settings),
-            periods_per_year(panel.dates),
+            periods_per_year(panel.dates, rows),
         )
         ledger = keep_books(settings.simulator, targets, venue, costs)
         benchmark, noted = benchmark_returns(settings, market, rows)

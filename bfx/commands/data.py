@@ -59,7 +59,7 @@ def read_panel(settings: DataSettings) -> Panel:
 def check_data(settings: DataSettings) -> DataCheck:
     """Every problem in the data, in one pass."""
     inspection = inspect(_read(settings, strict=False))
-    return DataCheck(inspection.panel, inspection.problems)
+    return DataCheck(inspection.unrepaired, inspection.problems)
 
 
 def convert(panel: Panel, out: str | os.PathLike[str], overwrite: bool = False) -> Path:

@@ -13,6 +13,7 @@ from bfx.pipeline.orders import list_orders
 from bfx.pipeline.process import Process
 from bfx.pipeline.recording import describe_run
 from bfx.pipeline.start import start
+from bfx.pipeline.today import check_today
 from bfx.pipeline.trade import strategy_of
 from bfx.report.storage import new_manifest
 from bfx.report.tables import forecast_table, keyed_table
@@ -20,8 +21,6 @@ from bfx.report.target_book import TargetBook
 from bfx.settings import PredictSettings
 from bfx.strategies.step import Book, Stage
 from bfx.strategies.strategy import Strategy, name_of, targets_of
-
-_WHOLE_BAR = 0.7  # Below this share of the previous bar's names, the last one is probably incomplete.
 
 
 @takes(PredictSettings)
@@ -38,14 +37,9 @@ def predict(settings: PredictSettings) -> TargetBook:
     settings, market = start(settings, process)
     strategy, panel = strategy_of(settings), market.panel
     row = requested_rows(settings, panel.dates)[1] - 1
-    before, now = panel.members[max(row - 1, 0)].sum(), panel.members[row].sum()
-    if now < _WHOLE_BAR * before and settings.end is None:
-        raise BfxError(
-            f"The last date, {panel.dates[row]:%Y-%m-%d}, has {now:,} members with a price, and the bar "
-            f"before has {before:,}. Complete the download, or choose the date with --end."
-        )
+    today = check_today(settings, market, row)
     forecasting = make_forecasts(settings, market, process)
-    findings = market.findings + forecasting.findings
+    findings = today + market.findings + forecasting.findings
     if forecasting.forecast.rows.stop <= row or forecasting.known.idle[-1]:
         raise BfxError(
             f"--forecasts has nothing for {panel.dates[row]:%Y-%m-%d}. Add that date, or use --end."

@@ -1,95 +1,92 @@
 """The one as-of join: where each row of a second table falls among a panel's bars and assets."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from bfx.data.factors.operators import fill_forward
-from bfx.data.memory import require_memory
-from bfx.data.panel import CANONICAL_DTYPES, Panel
-from bfx.data.readers import Keyed, ReadOptions, Source, read_columns
-from bfx.data.readers.files import errors_naming
-from bfx.data.readers.options import DEFAULT_OPTIONS
-from bfx.data.readers.placement import loose_name
-from bfx.data.readers.roles import Request
-from bfx.data.readers.sources import name_of
+from bfx.data.calendar import LONGEST_ABSENCE, in_days, weekdays_between
+from bfx.data.panel import Panel
+from bfx.data.readers import Keyed
+from bfx.data.tickers import match_tickers
 from bfx.errors import BfxError
-from bfx.kernels import Array
+from bfx.kernels import Array, kernel
+
+BY_CADENCE = -1.0  # In place of a life in days: twice the longest of the name's last few intervals.
+LONGEST_LIFE = 550.0  # Enough for a yearly report that comes late.
+
+_INTERVALS = 4
+_DAY = pd.Timedelta(days=1)
 
 
-def require_same_clock(table: Keyed, panel: Panel) -> None:
-    """Times stay on the clock that they were written in, so two clocks would shift one table."""
-    if table.utc_offsets is None or panel.utc_offsets is None:
-        return
-    gaps = (table.utc_offsets - panel.utc_offsets).dropna()
-    if len(gaps := gaps[gaps != pd.Timedelta(0)]):
-        raise BfxError(
-            f"A second table is in another time zone than {panel.name}: their clocks are "
-            f"{abs(gaps.iloc[0]) / pd.Timedelta(hours=1):g} hours apart on {gaps.index[0]:%Y-%m-%d}. "
-            "Convert it to the prices' zone, as with tz_convert."
+@dataclass(frozen=True, eq=False)
+class Placement:
+    """A table's dates and assets as positions in a panel."""
+
+    table: Keyed
+    panel: Panel
+    bars: Array  # (table date,) the first bar that may use it; past the last bar if there is none
+    known: Array  # (table date,) when it became known, in days; never after its bar
+    assets: Array  # (table asset,) or -1
+
+    @property
+    def inside(self) -> Array:
+        """(table date,) whether it lies within the panel's dates."""
+        return np.asarray(
+            (self.bars < len(self.panel.dates)) & (self.known >= in_days(self.panel.dates[:1])[0])
         )
 
+    @property
+    def moved(self) -> Array:
+        """(table date,) whether it waits for a later bar."""
+        return np.asarray(self.inside & (in_days(self.panel.dates).take(self.bars, mode="clip") > self.known))
 
-def join_as_of(
-    panel: Panel,
-    source: Source,
-    patterns: Sequence[str],
-    delay: int = 0,
-    options: ReadOptions = DEFAULT_OPTIONS,
-) -> Panel:
-    """Add a second table's matching columns, each value from `delay` bars after it became known.
-
-    A value is known at the first bar on or after its date, and stands until the next one.
-    """
-    if delay < 0:
-        raise BfxError(
-            f"A publication delay of {delay} bars would use values before they exist. Use 0 or more."
-        )
-    name = name_of(source)
-    request = Request((), tuple(patterns), wide=None)
-    table = read_columns(source, (), patterns, options)
-    with errors_naming(name):
-        require_same_clock(table, panel)
-        headers = _new_headers(panel, table, request)
-        positions = asset_positions(panel, table)
-        latest = _latest_rows(panel, table.dates, delay)
-        require_memory(panel.close.size * (4 * len(headers) + 8), "Joining its columns")
-    matched, known = np.flatnonzero(positions >= 0), np.flatnonzero(latest >= 0)
-    columns = {}
-    for header in headers:
-        values = fill_forward(table.columns[header][:, matched])
-        columns[header] = np.full(panel.shape, np.nan, np.float32)
-        columns[header][np.ix_(known, positions[matched])] = values[latest[known]]
-    notes = _join_notes(name, panel, table, headers, positions, latest[-1], delay)
-    frames = [frame for frame in (panel.set_aside, table.set_aside) if frame is not None]
-    set_aside = pd.concat(frames, ignore_index=True) if frames else None
-    return replace(panel.with_columns(**columns), notes=(*panel.notes, *notes), set_aside=set_aside)
+    def standing(self, values: Array, life: float, delay: int = 0) -> Array:
+        """(bar, asset) float32: the latest of a column's values, until it is `life` days old."""
+        out = np.full(self.panel.shape, np.nan, np.float32)
+        order = np.argsort(self.known, kind="stable")
+        days = in_days(self.panel.dates)
+        _stand(values, order, self.bars, self.known, self.assets, days, life, out[delay:])
+        return out
 
 
-def _new_headers(panel: Panel, table: Keyed, request: Request) -> list[str]:
-    headers = []
-    for header in table.columns:
-        # A second file never supplies prices or trading rules.
-        if header not in panel and header not in CANONICAL_DTYPES:
-            headers.append(header)
-        elif request.asks_for(header) and header not in CANONICAL_DTYPES:
-            raise BfxError(f"Column {header!r} is also in {panel.name}. Rename one of them.")
-    if not headers:
-        raise BfxError(f"No new numeric column matches {', '.join(request.patterns)}.")
-    return headers
+def place(table: Keyed, panel: Panel) -> Placement:
+    """Nothing is used before its own time stamp. docs/second-files.md has the rules."""
+    require_same_clock(table.utc_offsets, panel)
+    stamps, bars = table.dates.as_unit("ns"), panel.dates.as_unit("ns")
+    days = stamps.normalize()
+    timed = np.asarray(stamps != days)
+    if panel.bar == "intraday":
+        # A date without a time is known once that day has ended. Among times, midnight may be a bar.
+        stamps = stamps.where(timed | (timed.any() & stamps.isin(bars)), stamps + _DAY)
+    elif panel.times_of_day is not None:
+        stamps = stamps.where(~np.asarray(stamps - days <= panel.times_of_day.reindex(days).to_numpy()), days)
+    if panel.bar == "monthly":
+        before = np.maximum(bars.searchsorted(stamps, side="right") - 1, 0)
+        same_month = (bars[before] <= stamps) & (bars[before].to_period("M") == stamps.to_period("M"))
+        stamps = stamps.where(~(same_month & ~timed & _closes_its_month(bars)[before]), bars[before])
+    positions = asset_positions(panel, table)
+    return Placement(table, panel, np.asarray(bars.searchsorted(stamps)), in_days(stamps), positions)
+
+
+def shared_bars(series: Panel, panel: Panel) -> Array:
+    """(bar,) the row of `series` that closed when the bar did, or -1. For scoring: it may look ahead."""
+    if series.bar == panel.bar == "intraday":
+        require_same_clock(series.utc_offsets, panel)
+        return _last_with(series.dates, panel.dates)
+    own, bars = series.dates.normalize(), panel.dates.normalize()
+    if any(one.bar == "monthly" and (one.dates.day == 1).all() for one in (series, panel)):
+        return _last_with(own.to_period("M"), bars.to_period("M"))  # Labels, as Yahoo's months have
+    # A date on a weekend is a week's or a month's label, and stands for the Friday before.
+    rows = _last_with(own, bars)
+    if not _trades_on_weekends(series) and not _trades_on_weekends(panel):
+        rows = _last_with(_last_weekday(own), _last_weekday(bars))
+    return rows
 
 
 def asset_positions(panel: Panel, table: Keyed) -> Array:
-    """Each of the table's assets in the panel, or -1. Letter case and leading zeros need not agree."""
-    positions = np.array(panel.assets.get_indexer(table.assets))
-    free = panel.assets.difference(table.assets)
-    loose = pd.Series(panel.assets.get_indexer(free), free.map(loose_name))
-    loose = loose[~loose.index.duplicated(keep=False)]
-    names = table.assets.map(loose_name)
-    retry = (positions < 0) & ~names.duplicated(keep=False)
-    positions[retry] = loose.reindex(names[retry], fill_value=-1)
+    """Each of the table's assets in the panel, or -1."""
+    positions = match_tickers(panel.assets, table.assets)
     if (positions < 0).all():
         raise BfxError(
             f"None of its assets ({', '.join(table.assets[:3])}) is in {panel.name} "
@@ -98,37 +95,69 @@ def asset_positions(panel: Panel, table: Keyed) -> Array:
     return positions
 
 
-def _latest_rows(panel: Panel, dates: pd.DatetimeIndex, delay: int) -> Array:
-    """For each bar, the table's last usable row, or -1."""
-    known = dates.to_numpy()
-    if panel.bar == "intraday":
-        known = np.where(dates == dates.normalize(), known + np.timedelta64(1, "D"), known)
-        # Rows are carried forward in date order, so none may come into use before an earlier one.
-        known = np.maximum.accumulate(known)
-    first_bars = np.searchsorted(panel.dates.as_unit("ns").to_numpy(), known) + delay
-    latest = np.searchsorted(first_bars, np.arange(len(panel.dates)), side="right") - 1
-    if latest[-1] < 0:
+def require_same_clock(utc_offsets: "pd.Series[pd.Timedelta] | None", panel: Panel) -> None:
+    """Times stay on the clock that they were written in, so two clocks would shift one table."""
+    if utc_offsets is None or panel.utc_offsets is None:
+        return
+    gaps = (utc_offsets - panel.utc_offsets).dropna()
+    if len(gaps := gaps[gaps != pd.Timedelta(0)]):
         raise BfxError(
-            f"Its first date, {dates[0]:%Y-%m-%d}, with a delay of {delay} bars, comes after {panel.name} "
-            f"ends on {panel.dates[-1]:%Y-%m-%d}."
+            f"A second table is in another time zone than {panel.name}: their clocks are "
+            f"{abs(gaps.iloc[0]) / pd.Timedelta(hours=1):g} hours apart on {gaps.index[0]:%Y-%m-%d}. "
+            "Convert it to the prices' zone, as with tz_convert."
         )
-    return np.asarray(latest)
 
 
-def _join_notes(
-    name: str, panel: Panel, table: Keyed, headers: Sequence[str], positions: Array, last_row: int, delay: int
-) -> list[str]:
-    filled = np.logical_or.reduce([~np.isnan(table.columns[header]) for header in headers])
-    notes = [f"Joined {', '.join(headers[:5])}{' and more' * (len(headers) > 5)} from {name}, delay {delay}."]
-    if (strangers := positions < 0).any():
-        notes.append(
-            f"Assets of {name} that are not in the data: {strangers.sum():,}, such as "
-            f"{table.assets[strangers][0]}, with {filled[:, strangers].sum():,} rows."
-        )
-    if uncovered := len(panel.assets) - int(np.sum(~strangers)):
-        notes.append(f"Assets that {name} does not cover: {uncovered:,}.")
-    if late := int(filled[last_row + 1 :, ~strangers].sum()):
-        notes.append(f"Rows of {name} that come too late for the last bar: {late:,}.")
-    if skipped := [header for header in table.columns if header not in headers]:
-        notes.append(f"Not taken from {name}, as the name belongs to the data: {', '.join(skipped[:5])}.")
-    return notes
+def _closes_its_month(bars: pd.DatetimeIndex) -> Array:
+    """(bar,) whether a monthly bar is its month's last trading day, judged on it and earlier bars."""
+    left = weekdays_between(bars, bars + pd.offsets.MonthEnd(0))
+    # The data's habit tells a holiday from sampling on, say, the 28th. Lunar New Year can take a week.
+    habit = 2 * np.cumsum(left == 0) > np.arange(1, len(bars) + 1)
+    return np.asarray(habit & (left <= np.where(bars.month == 1, 7, 2)))
+
+
+def _trades_on_weekends(panel: Panel) -> bool:
+    return panel.bar in ("intraday", "daily") and bool(np.mean(panel.dates.day_of_week >= 5) > 0.1)
+
+
+def _last_weekday(days: pd.DatetimeIndex) -> pd.DatetimeIndex:
+    return pd.DatetimeIndex(np.busday_offset(days.to_numpy("M8[D]"), 0, roll="backward"))
+
+
+def _last_with(keys: "pd.Index", wanted: "pd.Index") -> Array:
+    """For the last of each run of equal `wanted`, the last position of that key. Else -1."""
+    rows = pd.Series(np.arange(len(keys)), keys)[~keys.duplicated(keep="last")]
+    return np.where(wanted.duplicated(keep="last"), -1, rows.reindex(wanted, fill_value=-1))
+
+
+@kernel
+def _stand(
+    values: Array,
+    order: Array,
+    bars: Array,
+    known: Array,
+    assets: Array,
+    days: Array,
+    life: float,
+    out: Array,
+) -> None:
+    count = len(assets)
+    latest, since, until = np.full(count, np.nan), np.full(count, np.nan), np.full(count, -np.inf)
+    intervals, updates, position = np.zeros((count, _INTERVALS)), np.zeros(count, np.int64), 0
+    for t in range(len(out)):
+        while position < len(order) and bars[order[position]] <= t:
+            row, position = order[position], position + 1
+            for i in range(count):
+                if np.isnan(values[row, i]):
+                    continue
+                own = life
+                if life == BY_CADENCE:
+                    intervals[i, updates[i] % _INTERVALS] = known[row] - since[i] if updates[i] else 0.0
+                    longest = 0.0 if updates[i] >= _INTERVALS - 1 else np.inf
+                    for k in range(_INTERVALS):
+                        longest = max(longest, intervals[i, k])
+                    own, updates[i] = min(2 * longest + LONGEST_ABSENCE, LONGEST_LIFE), updates[i] + 1
+                latest[i], since[i], until[i] = values[row, i], known[row], known[row] + own
+        for i in range(count):
+            if assets[i] >= 0 and days[t] <= until[i]:
+                out[t, assets[i]] = latest[i]

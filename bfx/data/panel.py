@@ -3,16 +3,18 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import xxhash
 
+from bfx.data.calendar import DAYS_PER_YEAR as DAYS_PER_YEAR
+from bfx.data.calendar import Bar as Bar
+from bfx.data.calendar import bar_of, in_days, keep_places
+from bfx.data.calendar import periods_per_year as periods_per_year
 from bfx.errors import BfxError, unknown
 from bfx.kernels import Array
-
-Bar = Literal["intraday", "daily", "weekly", "monthly"]
 
 # Never adjusted, and NaN where the data does not say. `shortable` is 1 or 0.
 MARKET_COLUMNS = (
@@ -36,7 +38,13 @@ CANONICAL_DTYPES: Mapping[str, type] = {
     **dict.fromkeys(MARKET_COLUMNS, np.float32),
 }
 
-DAYS_PER_YEAR = 365.25
+
+class Rescaling(NamedTuple):
+    """From `date` on, the prices of the asset at this position are the quoted ones times `shares`."""
+
+    date: pd.Timestamp
+    asset: int
+    shares: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +67,9 @@ class Panel:
     set_aside: pd.DataFrame | None = field(default=None, repr=False)  # Rows that the reader could not use.
     utc_offsets: "pd.Series[pd.Timedelta] | None" = field(default=None, repr=False)  # By day, if zoned
     adjusted: bool = False  # True only where the source says that its prices allow for splits.
+    times_of_day: "pd.Series[pd.Timedelta] | None" = field(default=None, repr=False)  # Dropped from dates
+    fixed_bar: Bar | None = field(default=None, repr=False)
+    rescalings: tuple[Rescaling, ...] = field(default=(), repr=False)  # Jumps that decisions do not see
 
     def __post_init__(self) -> None:
         for values in self.columns.values():
@@ -103,10 +114,18 @@ class Panel:
         return len(self.dates), len(self.assets)
 
     @cached_property
-    def members(self) -> Array:
-        """True where an asset is in the universe and has a price."""
+    def priced_members(self) -> Array:
+        """True where an asset is in the universe and has a price. Forecasts are scored on these."""
         priced: Array = np.isfinite(self.close)
         return priced & self["in_universe"] if "in_universe" in self else priced
+
+    @cached_property
+    def members(self) -> Array:
+        """The priced members, and those that are briefly absent: on a holiday, or in a short halt."""
+        members, delisting = self.priced_members.copy(), self.columns.get("delisting_return")
+        delisted = np.empty((0, 0), bool) if delisting is None else np.isfinite(delisting)
+        keep_places(members, np.isfinite(self.close), delisted, in_days(self.dates))
+        return members
 
     @cached_property
     def traded(self) -> Array:
@@ -116,10 +135,8 @@ class Panel:
 
     @cached_property
     def bar(self) -> Bar:
-        """The kind of bar, judged on the first dates so that later data cannot change it."""
-        gaps = np.diff(self.dates[:64].to_numpy()) / np.timedelta64(1, "D")
-        days = np.median(gaps) if len(gaps) else 1.0
-        return "intraday" if days < 0.8 else "daily" if days < 4 else "weekly" if days < 20 else "monthly"
+        """The kind of bar that the bulk of the rows have. A run fixes it on its own rows."""
+        return self.fixed_bar or bar_of(self.dates, np.isfinite(self.close))
 
     def between(self, start: int, stop: int) -> "Panel":
         """Rows start to stop - 1, without a copy."""
@@ -177,13 +194,3 @@ class Panel:
             state.update(name.encode())
             state.update(np.ascontiguousarray(self.columns[name]).data)
         return state.hexdigest()
-
-
-def periods_per_year(dates: pd.DatetimeIndex) -> float:
-    """Bars a year, counted on the data's own calendar.
-
-    >>> round(periods_per_year(pd.date_range("2001-01-31", periods=121, freq="ME")))
-    12
-    """
-    years = (dates[-1] - dates[0]) / pd.Timedelta(days=DAYS_PER_YEAR)
-    return (len(dates) - 1) / years if years > 0 else float("nan")

@@ -1,40 +1,67 @@
 """The series that a run is measured against."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
+from bfx.data.as_of import shared_bars
 from bfx.data.factors.operators import change, cs_mean
+from bfx.data.panel import Panel
 from bfx.data.readers import read_panel
 from bfx.engine.forecast.timing import marks
 from bfx.errors import BfxError
 from bfx.kernels import Array
 from bfx.pipeline.findings import Findings
-from bfx.pipeline.load import Market
+from bfx.pipeline.load import Market, read_beside
 from bfx.settings import Settings
 
 
 def benchmark_returns(settings: Settings, market: Market, rows: slice) -> tuple[Array, Findings]:
-    """(date,) the return of --benchmark, or else of equal weights in the previous bar's members."""
-    dates, findings = market.panel.dates, Findings()
+    """(date,) the return of --benchmark, or else of equal weights in the previous bar's members.
+
+    It is NaN on a bar that the benchmark lacks, and the next one holds the whole span. The first is 0.
+    """
     if settings.benchmark is None:
-        with np.errstate(all="ignore"):
-            moves = change(marks(market.settled).astype(np.float32))
-        moves[1:][~market.panel.members[:-1]] = np.nan
-        returns = cs_mean(moves)[rows, 0]
-    else:
-        source = settings.benchmark
-        index = read_panel(
-            source.rename("close").to_frame() if isinstance(source, pd.Series) else source, extra=()
+        returns = _members_mean(market)[rows]
+        returns[0] = 0.0  # The run starts at this close.
+        return returns, Findings()
+    index = _read_index(settings)
+    own_rows = shared_bars(index, market.panel)[rows]
+    levels = np.where(own_rows >= 0, index.close[own_rows, 0], np.nan)
+    shared = np.flatnonzero(np.isfinite(levels))
+    if len(shared) < min(2, len(levels)):
+        raise BfxError(
+            f"The benchmark {index.name} does not cover any date of the run, or only one. It runs from "
+            f"{index.dates[0]:%Y-%m-%d} to {index.dates[-1]:%Y-%m-%d}, and must share dates with the data."
         )
-        if len(index.assets) > 1:
-            raise BfxError(f"--benchmark needs one series, and {index.name} has {len(index.assets)}.")
-        level = pd.Series(index.close[:, 0], index.dates).dropna().reindex(dates, method="ffill")
-        returns = change(level.where(dates <= index.dates[-1]).to_numpy())[rows]
-        if np.isnan(returns).all():
-            raise BfxError(f"The benchmark {index.name} does not cover any date of the run.")
-        if gaps := int(np.isnan(returns[1:]).sum()):
-            findings = findings.noting(
-                f"The benchmark lacks {gaps:,} of the run's bars; they are left out of beta and alpha."
-            )
-    returns[0] = 0.0  # The run starts at this close.
-    return np.asarray(returns), findings
+    returns, findings = np.full(len(levels), np.nan), Findings()
+    returns[shared] = np.r_[0.0, change(levels[shared])[1:]]
+    if gaps := len(levels) - len(shared):
+        findings = findings.noting(
+            f"The benchmark lacks {gaps:,} of the run's bars. Beta and alpha come from the "
+            f"{len(shared) - 1:,} spans between the dates that both have."
+        )
+    return returns, findings
+
+
+def _members_mean(market: Market) -> Array:
+    with np.errstate(all="ignore"):
+        moves = change(marks(market.settled).astype(np.float32))
+    # A name on holiday counts, with its move when it is back. One that never returns counts no longer.
+    returning = np.logical_or.accumulate(np.isfinite(market.panel.close)[::-1])[::-1]
+    moves[1:][~(market.panel.members[:-1] & (returning[:-1] | (moves[1:] != 0)))] = np.nan
+    return np.array(cs_mean(moves)[:, 0])
+
+
+def _read_index(settings: Settings) -> Panel:
+    assert settings.benchmark is not None
+    source = settings.benchmark
+    table = source.rename("close").to_frame() if isinstance(source, pd.Series) else source
+    named = {role: header for role, header in (settings.column or {}).items() if role in ("date", "close")}
+    index = read_beside(
+        replace(settings, column=named), lambda how: read_panel(table, how, extra=()), also=("columns",)
+    )
+    if len(index.assets) > 1:
+        raise BfxError(f"--benchmark needs one series, and {index.name} has {len(index.assets)}.")
+    return index

@@ -43,7 +43,8 @@ def suited_to(settings: _Settings, panel: Panel) -> tuple[_Settings, Findings]:
             raise BfxError("--fill open needs an `open` column. Name it with --column open=HEADER.")
     chosen = {name: value for name, value in defaults.items() if getattr(settings, name) is None}
     if settings.market == "auto":
-        chosen["market"] = "cn" if looks_chinese(panel.assets) else "generic"
+        bars = panel.priced_members[slice(*requested_rows(settings, panel.dates))].sum(axis=0)
+        chosen["market"] = "cn" if looks_chinese(panel.assets, bars) else "generic"
         if chosen["market"] == "cn":
             rules = (
                 "stamp duty applies"
@@ -65,8 +66,7 @@ def requested_rows(settings: ForecastSettings, dates: pd.DatetimeIndex) -> tuple
     """The first row from --start, or None, and the row after --end."""
     first = None if settings.start is None else int(dates.searchsorted(_day("--start", settings.start)))
     stop = len(dates)
-    if settings.end is not None:
-        end = _day("--end", settings.end)
+    if (end := requested_end(settings)) is not None:
         whole_day = end == end.normalize()
         stop = int((dates.normalize() if whole_day else dates).searchsorted(end, side="right"))
     if (first or 0) >= stop:
@@ -75,6 +75,10 @@ def requested_rows(settings: ForecastSettings, dates: pd.DatetimeIndex) -> tuple
             f"The data runs from {dates[0]:%Y-%m-%d} to {dates[-1]:%Y-%m-%d}."
         )
     return first, stop
+
+
+def requested_end(settings: ForecastSettings) -> pd.Timestamp | None:
+    return None if settings.end is None else _day("--end", settings.end)
 
 
 def _day(flag: str, value: Any) -> pd.Timestamp:

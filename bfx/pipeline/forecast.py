@@ -88,7 +88,7 @@ def make_forecasts(
         volatility = trailing_volatility(Bars(panel), timing.horizon)[rows].copy()
         observed = timing.realized(panel)[rows].copy()
         clean = market.settled is panel
-        realized = observed if clean else timing.realized(market.settled, panel.members)[rows].copy()
+        realized = observed if clean else timing.realized(market.settled, panel.priced_members)[rows].copy()
     evaluation = Evaluation(
         forecast, panel.dates[rows], observed, realized, volatility, timing, settings.conformal
     )
@@ -167,5 +167,9 @@ def _factor_values(
     refuse_implausible_ic(panel, table, selection.supplied, timing_of(settings), settings.leak_ic)
     shares = dict(zip(table.names, missing_share(table.ranks) if selection.supplied else (), strict=False))
     if empty := [name for name in selection.supplied if shares[name] == 1]:
+        if len(empty) == count:
+            raise BfxError(
+                f"The members have no factor values at all: {', '.join(empty[:20])}. Check --factors."
+            )
         findings = findings.noting(f"These factors have no values for any member: {', '.join(empty[:20])}.")
     return table, findings

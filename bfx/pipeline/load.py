@@ -1,17 +1,23 @@
 """The first stage: read the data and check it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, combinations, product
+from typing import Any, TypeVar
 
-from bfx.data.as_of import join_as_of
 from bfx.data.checks import Inspection, inspect
 from bfx.data.panel import Panel
 from bfx.data.readers import ReadOptions, read_panel
+from bfx.data.second_file import join_as_of
 from bfx.data.synthetic import synthetic_market
+from bfx.errors import BfxError
+from bfx.pipeline.defaults import requested_end, requested_rows
 from bfx.pipeline.findings import Findings
 from bfx.pipeline.process import Process
-from bfx.settings import DataSettings, LoadSettings
+from bfx.settings import DataSettings, ForecastSettings, LoadSettings
+
+_Table = TypeVar("_Table")
+_ENOUGH_BARS = 20  # To tell their kind
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,9 +56,31 @@ def read_options(settings: DataSettings) -> ReadOptions:
     )
 
 
-def side_options(settings: DataSettings) -> ReadOptions:
-    """For a run's other files, which need not be saved as the prices were."""
-    return ReadOptions(settings.column or {})
+def read_beside(
+    settings: DataSettings, read: Callable[[ReadOptions], _Table], also: Sequence[str] = ()
+) -> _Table:
+    """Read one of a run's other files, which need not be saved as the prices were.
+
+    A date format applies wherever it fits. The other options apply where the file cannot be read without
+    them, since `--decimal ,` would make thousands of a 0.250. `also` names more options of the first kind.
+    """
+    given = read_options(settings)
+    preferred = [name for name in ("date_format", *also) if getattr(given, name)]
+    optional = [name for name in ("decimal", "encoding", "separator", "sheet") if getattr(given, name)]
+    errors: list[BfxError] = []
+    for added, dropped in product(_subsets(optional), _subsets(preferred)):
+        unused = {*dropped, *optional} - set(added)
+        try:
+            return read(replace(given, **{name: getattr(ReadOptions(), name) for name in unused}))
+        except BfxError as error:
+            errors.append(error)
+    flags = [f"--{name.replace('_', '-')}" for name in (*preferred, *optional)]
+    raise min(errors, key=lambda error: any(flag in str(error) for flag in flags))
+
+
+def _subsets(names: Sequence[str]) -> Iterator[tuple[str, ...]]:
+    """The smallest first."""
+    return chain.from_iterable(combinations(names, size) for size in range(len(names) + 1))
 
 
 def factor_requests(settings: LoadSettings) -> list[Any]:
@@ -73,8 +101,25 @@ def load(settings: LoadSettings, process: Process, strategies: Sequence[Any] = (
             panel = synthetic_market().panel
         else:
             panel = read_panel(settings.data, read_options(settings), extra=patterns)
-        if settings.factor_data is not None:
-            panel = join_as_of(
-                panel, settings.factor_data, patterns, settings.factor_delay, side_options(settings)
-            )
-        return Market(inspect(panel), Findings(panel.notes))
+        inspection = _inspected(settings, panel)
+        if (source := settings.factor_data) is not None:
+            bars, delay = inspection.unrepaired, settings.factor_delay
+            joined = read_beside(settings, lambda how: join_as_of(bars, source, patterns, delay, how))
+            inspection = replace(inspection, unrepaired=joined)
+        return Market(inspection, Findings((*inspection.panel.notes, *_date_notes(inspection))))
+
+
+def _inspected(settings: LoadSettings, panel: Panel) -> Inspection:
+    """The kind of bar is that of the run's own rows. An --end on the last date vouches for that bar."""
+    own, vouched = panel, False
+    if isinstance(settings, ForecastSettings):
+        first, stop = requested_rows(settings, panel.dates)
+        own = panel.between(max(min(first or 0, stop - _ENOUGH_BARS), 0), stop)
+        vouched = requested_end(settings) in (panel.dates[-1], panel.dates[-1].normalize())
+    return inspect(replace(panel, fixed_bar=own.bar), settings.repair, vouched)
+
+
+def _date_notes(inspection: Inspection) -> Iterator[str]:
+    for problem, found in inspection.false_dates.groupby("problem"):
+        dates = found["date"].drop_duplicates()
+        yield f"Dates left out as a {problem}: {len(dates):,}, such as {dates.iloc[-1]:%Y-%m-%d}."

@@ -3,15 +3,19 @@
 import numpy as np
 import pandas as pd
 
-from bfx.data.as_of import asset_positions
+from bfx.data.as_of import place
+from bfx.data.calendar import LONGEST_BREAK
 from bfx.data.factors.operators import fill_forward
 from bfx.data.panel import Panel
-from bfx.data.readers import read_holdings
+from bfx.data.readers import Keyed, read_holdings
+from bfx.data.readers.keyed import UNDATED
 from bfx.engine.trading.china import board_lot
 from bfx.errors import BfxError
 from bfx.kernels import Array
 from bfx.pipeline.findings import Findings
-from bfx.pipeline.load import side_options
+from bfx.pipeline.load import read_beside
+from bfx.pipeline.supplied import require_fractions
+from bfx.pipeline.today import jump_warnings
 from bfx.settings import PredictSettings
 
 
@@ -23,7 +27,7 @@ def list_orders(
     held, shares, findings = np.zeros(len(price)), np.zeros(len(price)), Findings()
     if settings.capital is not None:
         if settings.holdings is not None:
-            held = held_shares(settings, panel, row)
+            held, findings = _holdings(settings, panel, row)
         shares = np.nan_to_num(target * settings.capital / price - held)
         shares[(np.abs(shares * price) <= band * settings.capital) & (target != 0)] = 0
         lots = np.array([board_lot(asset) if settings.market == "cn" else (1, 1) for asset in panel.assets])
@@ -32,6 +36,11 @@ def list_orders(
             findings = findings.noting(
                 "Orders use the data's close. If that is adjusted, add --column raw_close=HEADER."
             )
+    warnings = jump_warnings(panel, row)
+    notes = [
+        "; ".join(filter(None, ("" if traded else "not traded on this date", warnings.get(asset))))
+        for asset, traded in enumerate(panel.traded[row])
+    ]
     columns = {
         "date": panel.dates[row].as_unit("ns"),
         "asset": panel.assets,
@@ -41,7 +50,7 @@ def list_orders(
         "value": shares * price,
         "held": held,
         "target": target,
-        "note": np.where(panel.traded[row], "", "not traded on this date"),
+        "note": notes,
     }
     orders: pd.DataFrame = pd.DataFrame(columns)[shares != 0]
     return orders.reset_index(drop=True), findings
@@ -60,17 +69,26 @@ def in_lots(wanted: Array, held: Array, least: Array, step: Array) -> Array:
 
 def last_prices(panel: Panel, row: int) -> Array:
     """(asset,) the latest quoted close up to `row`."""
-    return np.asarray(fill_forward(panel.quoted_close[: row + 1].astype(np.float64))[-1])
+    prices = np.array(fill_forward(panel.quoted_close[: row + 1].astype(np.float64))[-1])
+    for date, asset, shares in panel.rescalings:
+        prices[asset] /= shares if date <= panel.dates[row] else 1.0
+    return prices
 
 
 def held_shares(settings: PredictSettings, panel: Panel, row: int) -> Array:
     """(asset,) what --holdings lists, in shares."""
-    assert settings.holdings is not None and settings.capital is not None
+    return _holdings(settings, panel, row)[0]
+
+
+def _holdings(settings: PredictSettings, panel: Panel, row: int) -> tuple[Array, Findings]:
+    source = settings.holdings
+    assert source is not None and settings.capital is not None
     price = last_prices(panel, row)
-    table = read_holdings(settings.holdings, side_options(settings))
+    table = read_beside(settings, lambda how: read_holdings(source, how))
     if len(table.dates) > 1:
         raise BfxError(f"--holdings lists {len(table.dates):,} dates. Give the current holdings alone.")
-    positions = asset_positions(panel, table)
+    placed = place(table, panel)
+    positions, findings = placed.assets, _on_their_date(table, int(placed.bars[0]), panel, row)
     amounts = table.columns["shares" if "shares" in table.columns else "weight"][0]
     if (blank := np.isnan(amounts)).any():
         raise BfxError(f"--holdings gives no amount for {table.assets[blank][0]}.")
@@ -80,4 +98,24 @@ def held_shares(settings: PredictSettings, panel: Panel, row: int) -> Array:
         )
     held, listed = np.zeros(len(price)), amounts != 0
     held[positions[listed]] = amounts[listed]
-    return held if "shares" in table.columns else np.nan_to_num(held * settings.capital / price)
+    if "shares" in table.columns:
+        return held, findings
+    require_fractions(held[None], "--holdings")
+    return np.nan_to_num(held * settings.capital / price), findings
+
+
+def _on_their_date(table: Keyed, bar: int, panel: Panel, row: int) -> Findings:
+    """Holdings may be newer than the newest bar, as on the morning after it, but not than an earlier one."""
+    date, today = table.dates[0], panel.dates[row]
+    if date == pd.Timestamp(UNDATED):
+        return Findings()
+    if row + 1 < len(panel.dates) and bar > row + 1:
+        raise BfxError(
+            f"--holdings is dated {date:%Y-%m-%d}, after the book's date, {today:%Y-%m-%d}. "
+            "Give the holdings of that date, or another --end."
+        )
+    if (age := (today - date).days) > LONGEST_BREAK[panel.bar]:
+        return Findings(
+            (f"--holdings is stale: it is dated {date:%Y-%m-%d}, {age:,} days before this book.",)
+        )
+    return Findings()

@@ -1,11 +1,13 @@
 """A user's own forecasts or weights, laid on the panel's dates and assets."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
-import pandas as pd
 
-from bfx.data.as_of import asset_positions, require_same_clock
+from bfx.data.as_of import Placement, place
+from bfx.data.calendar import LONGEST_ABSENCE, LONGEST_BREAK, in_days
+from bfx.data.checks import unread_problems
 from bfx.data.checks.problems import problem_rows
 from bfx.data.panel import Panel
 from bfx.data.readers import Keyed, read_keyed
@@ -15,10 +17,10 @@ from bfx.errors import BfxError
 from bfx.kernels import Array
 from bfx.pipeline.defaults import requested_rows, timing_of
 from bfx.pipeline.findings import Findings
-from bfx.pipeline.load import side_options
+from bfx.pipeline.load import read_beside
 from bfx.settings import ForecastSettings
 
-_LATE_DAY = 20
+_MOST_GROSS = 10  # Times equity. Weights beyond it are in percent, or in shares.
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,77 +33,66 @@ class Weights:
 
 
 def supplied_forecast(settings: ForecastSettings, panel: Panel) -> tuple[Forecast, Findings]:
-    assert settings.forecasts is not None
-    table = read_keyed(
-        settings.forecasts,
-        ("mu", "sigma"),
-        ("sigma_epistemic",),
-        side_options(settings),
-        keep_times=panel.bar == "intraday",
+    """Each bar takes a name's latest forecast since the bar before."""
+    source = settings.forecasts
+    assert source is not None
+    table = read_beside(
+        settings, lambda how: read_keyed(source, ("mu", "sigma"), ("sigma_epistemic",), how, keep_times=True)
     )
-    mu, sigma, epistemic = (table.columns.get(name) for name in ("mu", "sigma", "sigma_epistemic"))
-    assert mu is not None and sigma is not None
-    _refuse(table, ~(np.isnan(sigma) | (sigma.astype(np.float32) > 0)), "sigma must be above zero")
-    if epistemic is not None and np.isnan(epistemic).all():
-        epistemic = None
-    if epistemic is not None:
-        _refuse(
-            table,
-            (epistemic < 0) | (epistemic > sigma * 1.0001),
-            "sigma_epistemic must lie between 0 and sigma",
-        )
-    (bars, findings), positions = _bars(table, panel, "forecasts"), asset_positions(panel, table)
-    given = np.isfinite(mu) | np.isfinite(sigma)
-    whole = np.isfinite(mu * sigma * (1 if epistemic is None else epistemic))
-    placed = (bars >= 0)[:, None] & (positions >= 0)
-    usable = whole & placed & panel.members[np.ix_(bars, positions)]
+    parts = _checked_parts(table)
+    placed = place(table, panel)
+    bars, positions = np.minimum(placed.bars, len(panel.dates) - 1), placed.assets
+    given, whole = np.isfinite(parts[0]) | np.isfinite(parts[1]), np.isfinite(sum(parts))
+    dated = placed.inside[:, None] & (positions >= 0)
+    fresh = (in_days(panel.dates)[bars] - placed.known <= LONGEST_BREAK[panel.bar])[:, None]
+    usable = whole & dated & fresh & panel.members[np.ix_(bars, positions)]
+    findings = _on_dates(placed, "forecasts")
     for unused, why in (
         (given & ~whole, "mu or a sigma is missing"),
-        (whole & ~placed, "the data has no such date or asset"),
-        (whole & placed & ~usable, "no price, or outside the universe, on that date"),
+        (whole & ~dated, "the data has no such date or asset"),
+        (whole & dated & ~fresh, "expired by the data's next bar"),
+        (whole & dated & fresh & ~usable, "no price, or outside the universe, on that date"),
     ):
         findings += _set_aside(table, unused, "unused forecast", why)
 
     first, stop = requested_rows(settings, panel.dates)
-    rows, columns = np.nonzero(usable & ((bars >= (first or 0)) & (bars < stop))[:, None])
-    if not len(rows):
+    usable &= ((bars >= (first or 0)) & (bars < stop))[:, None]
+    if not len(listed := np.unique(bars[usable.any(axis=1)])):
         raise BfxError(
             "No forecast falls on a date and asset that the data prices, between --start and --end."
         )
-    first = int(bars[rows[0]])
-    stop = min(stop, int(bars[rows[-1]]) + timing_of(settings).maturity + 1)
-
-    def laid_out(values: Array) -> Array:
-        out = np.full((stop - first, len(panel.assets)), np.nan, np.float32)
-        out[bars[rows] - first, positions[columns]] = values[rows, columns]
-        return out
-
-    part = None if epistemic is None else laid_out(epistemic)
-    return Forecast(
-        first, laid_out(mu), laid_out(sigma), part, None, np.full(stop - first, GAUSSIAN)
-    ), findings
+    first, stop = int(listed[0]), min(stop, int(listed[-1]) + timing_of(settings).maturity + 1)
+    on_bars = replace(placed, known=np.where(placed.inside, in_days(panel.dates)[bars], placed.known))
+    laid_out = [on_bars.standing(np.where(usable, part, np.nan), 0.0)[first:stop].copy() for part in parts]
+    _keep_for_the_absent(laid_out, listed - first, panel, first)
+    mu, sigma, epistemic = (*laid_out, None)[:3]
+    assert mu is not None and sigma is not None
+    return Forecast(first, mu, sigma, epistemic, None, np.full(stop - first, GAUSSIAN)), findings
 
 
 def supplied_weights(settings: ForecastSettings, panel: Panel) -> Weights:
     """A listed date is a whole book. On other dates the targets are NaN, and holdings drift."""
-    assert settings.weights is not None
-    table = read_keyed(
-        settings.weights, ("weight",), (), side_options(settings), keep_times=panel.bar == "intraday"
-    )
-    weights = table.columns["weight"]
-    (bars, findings), positions = _bars(table, panel, "weights"), asset_positions(panel, table)
+    source = settings.weights
+    assert source is not None
+    table = read_beside(settings, lambda how: read_keyed(source, ("weight",), (), how, keep_times=True))
+    weights, placed = table.columns["weight"], place(table, panel)
+    bars, positions = placed.bars, placed.assets
     _refuse(table, (np.abs(weights) > 0) & (positions < 0), "Every weighted asset must be in the data")
-    findings += _set_aside(
-        table, np.isfinite(weights) & (bars < 0)[:, None], "unused weight", "outside the data's dates"
+    require_fractions(weights, "--weights")
+    findings = _on_dates(placed, "weights") + _set_aside(
+        table, np.isfinite(weights) & ~placed.inside[:, None], "unused weight", "outside the data's dates"
     )
     first, stop = requested_rows(settings, panel.dates)
-    listed = np.flatnonzero((bars >= (first or 0)) & (bars < stop) & np.isfinite(weights).any(axis=1))
-    if blank := int(np.isnan(weights).all(axis=1).sum()):
+    blank = np.isnan(weights).all(axis=1)
+    listed = np.flatnonzero(placed.inside & (bars >= (first or 0)) & (bars < stop) & ~blank)
+    if blank.any():
         findings = findings.noting(
-            f"{blank:,} dates of the weights have no value at all. Holdings drift on them; 0 sells."
+            f"{blank.sum():,} dates of the weights have no value at all. Holdings drift on them; 0 sells."
         )
     if not len(listed):
         raise BfxError("No weight falls on the data's dates, between --start and --end.")
+    listed = listed[np.argsort(placed.known[listed], kind="stable")]
+    listed = listed[np.diff(bars[listed], append=stop) > 0]  # The latest book of each bar
     first = int(bars[listed[0]])
     targets = np.full((stop - first, len(panel.assets)), np.nan)
     targets[bars[listed] - first] = 0.0
@@ -110,40 +101,53 @@ def supplied_weights(settings: ForecastSettings, panel: Panel) -> Weights:
     return Weights(Targets(targets), slice(first, stop), findings)
 
 
-def _bars(table: Keyed, panel: Panel, what: str) -> tuple[Array, Findings]:
-    """For each of the table's dates, the first bar on or after it, or -1 outside the data."""
-    require_same_clock(table, panel)
-    findings = Findings()
-    if table.set_aside is not None:
-        rows = table.set_aside
-        findings = Findings(
-            problems=(
-                problem_rows(rows["date"], rows["asset"], rows["problem"], "set aside", rows["detail"]),
-            )
-        )
-    dates, bars_known = table.dates.as_unit("ns"), panel.dates.as_unit("ns")
-    if panel.bar == "intraday" and (dates == dates.normalize()).all():
-        dates = dates + pd.Timedelta(days=1)  # A date without a time is known once that day has ended.
-    if panel.bar == "monthly":  # A month's last day stands for its last trading day.
-        latest = bars_known[np.maximum(bars_known.searchsorted(dates, side="right") - 1, 0)]
-        month_end = (
-            (latest <= dates) & (latest.to_period("M") == dates.to_period("M")) & (latest.day >= _LATE_DAY)
-        )
-        dates = dates.where(~month_end, latest)
-    bars = np.asarray(bars_known.searchsorted(dates))
-    bars = np.where((bars < len(bars_known)) & (dates >= bars_known[0]), bars, -1)
-    inside = np.flatnonzero(bars >= 0)
-    if len(clashes := np.flatnonzero(np.diff(bars[inside]) == 0)):
-        one, other = table.dates[inside[clashes[0] : clashes[0] + 2]]
+def require_fractions(weights: Array, flag: str) -> None:
+    """`weights` is (date, asset)."""
+    if (gross := np.nansum(np.abs(weights), axis=1).max()) > _MOST_GROSS:
         raise BfxError(
-            f"The {what} of {one:%Y-%m-%d} and {other:%Y-%m-%d} fall on the same bar. "
-            "Date them as the prices are dated."
+            f"The weights in {flag} add up to {gross:,.4g} times the equity, longs and shorts together, so "
+            f"they look like percent. Give fractions, such as 0.25, or write 25%. The limit is {_MOST_GROSS}."
         )
-    if moved := int((bars_known[bars[inside]] != dates[inside]).sum()):
+
+
+def _checked_parts(table: Keyed) -> list[Array]:
+    """mu, sigma, and the epistemic part if there is one."""
+    mu, sigma, epistemic = table.columns["mu"], table.columns["sigma"], table.columns.get("sigma_epistemic")
+    _refuse(table, ~(np.isnan(sigma) | (sigma.astype(np.float32) > 0)), "sigma must be above zero")
+    if epistemic is None or np.isnan(epistemic).all():
+        return [mu, sigma]
+    _refuse(
+        table, (epistemic < 0) | (epistemic > sigma * 1.0001), "sigma_epistemic must lie between 0 and sigma"
+    )
+    return [mu, sigma, epistemic]
+
+
+def _keep_for_the_absent(parts: list[Array], listed: Array, panel: Panel, first: int) -> None:
+    """A member that did not trade, and that the file leaves out, keeps its last forecast for a while."""
+    days, mu = in_days(panel.dates[first:]), parts[0]
+    missed_since = np.full(mu.shape[1], np.nan)
+    for before, row in pairwise(listed):
+        missed = np.isnan(mu[row])
+        missed_since = np.where(missed, np.fmin(missed_since, days[row]), np.nan)
+        away = panel.members[first + row] & ~panel.traded[first + row]
+        kept = away & (days[row] - missed_since <= LONGEST_ABSENCE)
+        for part in parts:
+            part[row, kept] = part[before, kept]
+
+
+def _on_dates(placed: Placement, what: str) -> Findings:
+    findings = Findings(problems=tuple(unread_problems(placed.table.set_aside)))
+    if moved := int(placed.moved.sum()):
         findings = findings.noting(
-            f"{moved:,} dates of the {what} are not bars of the data, and count from the next bar."
+            f"{moved:,} dates of the {what} are not bars of the data, or have a time that may be after "
+            "the close, and count from the next bar."
         )
-    return bars, findings
+    bars = placed.bars[placed.inside]
+    if shared := len(bars) - len(np.unique(bars)):
+        findings = findings.noting(
+            f"{shared:,} dates of the {what} fall on the same bar as a later one, which takes their place."
+        )
+    return findings
 
 
 def _refuse(table: Keyed, broken: Array, rule: str) -> None:

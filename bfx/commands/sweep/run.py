@@ -210,7 +210,12 @@ def _stage(settings: SweepSettings, grid: Grid, market: Market, process: Process
         for place, benchmark in enumerate(grid.axes.get("benchmark", [settings.benchmark]))
     }
     return Shared(
-        source, venues, benchmarks, headline, periods_per_year(market.panel.dates), market.panel.synthetic
+        source,
+        venues,
+        benchmarks,
+        headline,
+        periods_per_year(market.panel.dates, rows),
+        market.panel.synthetic,
     )
 
 

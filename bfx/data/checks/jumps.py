@@ -4,12 +4,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bfx.data.calendar import LONGEST_BREAK, in_days
 from bfx.data.panel import Panel
 from bfx.kernels import Array, kernel
 
 # Smaller ratios between two prices are not examined.
 SMALLEST_JUMP = {"intraday": 1.25, "daily": 1.25, "weekly": 1.4, "monthly": 1.7}
 _LEAST_NOISE = {"intraday": 0.002, "daily": 0.005, "weekly": 0.01, "monthly": 0.02}
+SURGE = 3.0  # Times the usual volume that marks real news.
+FREAK_SIGMAS = 10.0  # The sharpest real reversals among US banks in 2008 reach about 7.
+LONG_HALT = 5  # Bars. A name that comes back from one may be a new company.
+
+_BAR_DAYS = {"intraday": 1.0, "daily": 1.4, "weekly": 7.0, "monthly": 30.0}
 _NEIGHBOURS = 20  # Bars on each side that set what is usual.
 _CHUNK = 20_000
 
@@ -30,10 +36,22 @@ class Jump(NamedTuple):
     overshoot: float  # How far the price lies beyond its own bar's high or low.
     surge: float  # Volume over the usual volume before.
     volume_shift: float  # The usual volume after, over that before.
+    earlier_noise: float  # The same as `noise`, from the bars before it alone.
+    after_hole: bool  # Whether the last trade is longer ago than any holiday.
+    bars: float  # How many bars' worth of news the move holds.
+    one_tick: bool  # Whether it is a step or two of a coarse price, as from 0.02 to 0.01.
+
+    def at_the_time(self) -> "Jump":
+        """Without what only later bars show."""
+        return self._replace(noise=self.earlier_noise, volume_shift=np.nan)
 
     @property
     def own_move(self) -> float:
         return self.move - self.market
+
+    @property
+    def outside_its_bar(self) -> bool:
+        return self.overshoot > 0.5 * abs(self.move)
 
     @property
     def sigmas(self) -> float:
@@ -85,6 +103,9 @@ def _evidence(panel: Panel, prices: Array, places: Array, market: Array) -> tupl
     high, low = (np.where(has_range & (low > 0) & (high >= low), edge, np.nan) for edge in (high, low))
     price, previous = prices[rows, assets], panel.close[last_priced, assets]
     rose = price > previous
+    days = in_days(panel.dates)
+    away = days[rows] - days[np.where(last_traded < 0, last_priced, last_traded)]
+    after_hole = away > LONGEST_BREAK[panel.bar]
     return (
         *(rows, assets, price, np.log(price / previous), market, noise),
         np.isfinite(moves_before).sum(axis=1),
@@ -94,7 +115,17 @@ def _evidence(panel: Panel, prices: Array, places: Array, market: Array) -> tupl
         np.log(np.where(rose, price / high, low / price)),
         np.where(varies, volume / usual, np.nan),
         np.where(varies, shift, np.nan),
+        np.fmax(_quantile(moves_before, 0.68), _LEAST_NOISE[panel.bar]),
+        after_hole,
+        np.maximum(rows - last_traded, after_hole * away / _BAR_DAYS[panel.bar]),
+        _one_tick(panel.quoted_close[rows, assets], panel.quoted_close[last_priced, assets]),
     )
+
+
+def _one_tick(price: Array, previous: Array) -> Array:
+    ticks = np.stack([price, previous])[:, :, None] / np.array([1, 0.01, 0.001, 0.0001])
+    whole = (np.abs(ticks - np.rint(ticks)) < 1e-4).all(axis=0) & (ticks > 0.5).all(axis=0)
+    return np.asarray((whole & (np.abs(np.abs(ticks[0] - ticks[1]) - 1.5) < 0.6)).any(axis=1))
 
 
 def _quantile(values: Array, level: float) -> Array:

@@ -38,3 +38,7 @@ def summarise(problems: pd.DataFrame) -> pd.DataFrame:
         rows.append((problem, action, len(found), ": ".join(filter(None, (place, first["detail"])))))
     rows.sort(key=lambda row: (_ACTION_ORDER[str(row[1])], -row[2]))
     return pd.DataFrame(rows, columns=["problem", "action", "count", "example"]).astype({"count": "int64"})
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

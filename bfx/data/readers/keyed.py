@@ -17,7 +17,7 @@ from bfx.data.readers.sources import name_of, read_rows
 from bfx.errors import BfxError
 from bfx.kernels import Array
 
-_ANY_DATE = "2000-01-03"
+UNDATED = "2000-01-03"
 _EMPTY_FLAGS = {"is_st": False, "shortable": True}  # What an empty cell means
 
 
@@ -53,18 +53,18 @@ def read_keyed(
 
 def read_holdings(source: Source, options: ReadOptions = DEFAULT_OPTIONS) -> Keyed:
     """A table of assets with their `shares` or `weight`. It needs no date column."""
-    request = Request(("shares", "weight"), wide=None, date=_ANY_DATE)
+    request = Request(("shares", "weight"), wide=None, date=UNDATED)
     try:
         return _read(source, request, (), options, keep_times=False)
     except BfxError as error:
-        raise BfxError(str(error).replace(f" on {_ANY_DATE}", "")) from None
+        raise BfxError(str(error).replace(f" on {UNDATED}", "")) from None
 
 
 def read_columns(
     source: Source, roles: Sequence[str], patterns: Sequence[str], options: ReadOptions = DEFAULT_OPTIONS
 ) -> Keyed:
     """Whichever of the canonical `roles` a table has, and the columns that match `patterns`."""
-    request = Request(tuple(roles), tuple(patterns), wide=None)
+    request = Request(tuple(roles), tuple(patterns), wide=None, optional=True)
     stem = bare_name(Path(name_of(source)))
     if request.matches(stem) or stem in roles:  # A wide table is one column, named after its file.
         request = replace(request, wide=stem)

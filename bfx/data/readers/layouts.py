@@ -96,7 +96,7 @@ def missing_column(headers: Sequence[str], request: Request) -> BfxError:
         )
     if request.fields is None:
         return BfxError(f"No column holds prices or returns. {listing} Name one with --column close=HEADER.")
-    if not request.fields:
+    if not request.fields or request.optional:
         return BfxError(f"No column matches {', '.join(request.patterns)}. {listing}")
     name = request.fields[0]
     return BfxError(f"No column holds {name}. {listing} Name it with --column {name}=HEADER.")
@@ -176,7 +176,7 @@ def _layered(table: Table, request: Request, options: ReadOptions) -> Rows:
     roles = assign_roles(headers, request, options)
     columns = {r: (headers[at], fields[headers[at]]) for r, at in roles.columns.items() if r not in KEY_ROLES}
     if not any(role in columns for role in request.fields or PRICE_SOURCES) and not (
-        request.fields == () and roles.extras
+        request.optional and roles.extras
     ):
         raise missing_column(headers, request)
     rows = _melt(table, date, columns, {header: (header, fields[header]) for header in roles.extras})

@@ -34,6 +34,7 @@ class Request:
     patterns: Sequence[str] = ()
     wide: str | None = "close"  # What the cells of a wide table are. None if a wide table will not do.
     date: str | None = None  # The date of every row, for a table that has no date column.
+    optional: bool = False  # Whether a match of `patterns` will do in place of the fields.
 
     def asks_for(self, header: str) -> bool:
         """Whether a column is wanted by its exact name, not through a wildcard."""

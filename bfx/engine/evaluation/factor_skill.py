@@ -20,7 +20,8 @@ def factor_table(
 ) -> pd.DataFrame:
     """Rank IC over the forecast dates at the run's horizon, its decay over later horizons, and gaps."""
     prices, dates = marks(panel, timing.at_open), np.arange(rows.start, rows.stop)
-    daily = daily_rank_ic(members, table, prices, dates, timing)
+    priced = np.isfinite(panel.close)
+    daily = daily_rank_ic(members, table, prices, dates, timing, priced)
     ranks = table.ranks[table.offsets[rows.start] : table.offsets[rows.stop]]
     columns = {
         "factor": list(table.names),
@@ -30,18 +31,27 @@ def factor_table(
     }
     for later in (2, 3, 5):
         delayed = replace(timing, lag=timing.lag + (later - 1) * timing.horizon)
-        some = daily_rank_ic(members, table, prices, dates[:: len(dates) // _DECAY_DATES + 1], delayed)
+        some = daily_rank_ic(
+            members, table, prices, dates[:: len(dates) // _DECAY_DATES + 1], delayed, priced
+        )
         columns[f"rank_ic_horizon_{later}"] = [known_mean(series) for series in some.T]
     return pd.DataFrame(columns)
 
 
-def daily_rank_ic(members: Array, table: FactorTable, prices: Array, dates: Array, timing: Timing) -> Array:
-    """(date, factor), on those of `dates` whose label matures inside the data."""
+def daily_rank_ic(
+    members: Array,
+    table: FactorTable,
+    prices: Array,
+    dates: Array,
+    timing: Timing,
+    priced: Array | None = None,
+) -> Array:
+    """(date, factor), on those of `dates` whose label matures inside the data. Only `priced` cells count."""
     dates = dates[dates + timing.maturity < len(prices)]
     members = members[dates]
     with np.errstate(all="ignore"):
         growth = (prices[dates + timing.maturity] / prices[dates + timing.lag]).astype(np.float32)
-    growth[~members] = np.nan
+    growth[~members if priced is None else ~(members & priced[dates])] = np.nan
     return _correlate(table.ranks, table.offsets[dates], cs_rank(growth), members)
 
 

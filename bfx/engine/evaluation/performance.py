@@ -118,11 +118,21 @@ def worst_drawdowns(dates: pd.DatetimeIndex, returns: Array, count: int = 10) ->
     return table.nsmallest(count, "depth").reset_index(drop=True)
 
 
+def on_shared_spans(returns: Array, benchmark: Array, periods: float) -> tuple[Array, Array, float]:
+    """Both series from each bar that the benchmark has to its next, and the number of such spans a year."""
+    ends = np.flatnonzero(np.isfinite(benchmark))
+    if len(ends) == len(benchmark):
+        return returns, benchmark, periods
+    if len(ends) < 2:
+        return returns[:0], benchmark[:0], periods
+    growth = np.multiply.reduceat(1 + returns[: ends[-1] + 1], ends[:-1] + 1)
+    return growth - 1, benchmark[ends[1:]], periods * len(growth) / int(ends[-1] - ends[0])
+
+
 def _against(returns: Array, benchmark: Array, periods: float) -> dict[str, float]:
-    known = np.isfinite(benchmark)
-    if known.sum() < 2:
+    returns, benchmark, periods = on_shared_spans(returns, benchmark, periods)
+    if len(returns) < 2:
         return dict.fromkeys(("beta", "alpha", "information_ratio"), _NAN)
-    returns, benchmark = returns[known], benchmark[known]
     centred = benchmark - benchmark.mean()
     beta = _over((centred * returns).sum(), (centred * centred).sum())
     with np.errstate(all="ignore"):

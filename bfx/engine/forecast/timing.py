@@ -33,7 +33,7 @@ class Timing:
         """
         prices = marks(panel, self.at_open)
         returns = _forward_returns(
-            prices, panel.members if members is None else members, self.lag, self.maturity
+            prices, panel.priced_members if members is None else members, self.lag, self.maturity
         )
         return cs_demean(returns)
 

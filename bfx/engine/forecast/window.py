@@ -57,6 +57,12 @@ def forecast_window(model: Model, window: Window, device: str = "cpu") -> dict[s
         when, np.array([last_held + 1, last_held + window.timing.horizon], np.int32)
     )
     held_out, training = labelled[: held : held // _REFERENCE_ROWS + 1], labelled[purged:past]
+    future = np.arange(data.factors.offsets[window.first], data.factors.offsets[-1])
+    # No factor has a value, as once a second file has expired.
+    if len(future) and len(training) and data.factors.ranks[training[0] :].max() == MISSING_RANK:
+        nothing, sigma = np.zeros(len(future), np.float32), data.volatility[future]
+        parts = {"mu": nothing, "sigma": sigma, "sigma_epistemic": nothing, "novelty": nothing}
+        return parts | {"degrees": np.array([GAUSSIAN])}
     _require_something_to_learn(window, training)
 
     inputs = FactorInputs.scaled_on(data.factors, dates, training)
@@ -64,7 +70,6 @@ def forecast_window(model: Model, window: Window, device: str = "cpu") -> dict[s
         inputs, labelled, when, data.label[labelled], window.timing.maturity, window.seed, device
     )
     predictor = model.fit(history.select(slice(purged, past)))
-    future = np.arange(data.factors.offsets[window.first], data.factors.offsets[-1])
     reference, prediction = (
         _predict(predictor, inputs, rows, dates[rows], history, window) for rows in (held_out, future)
     )

@@ -1,6 +1,5 @@
-"""A-share rules: ticker spellings, daily price limits, stamp duty and board lots. Sources: docs/china.md."""
+"""A-share rules: daily price limits, stamp duty and board lots. Sources: docs/china.md."""
 
-import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
@@ -8,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bfx.data.panel import Panel
+from bfx.data.tickers import mainland_ticker
 from bfx.errors import BfxError
 from bfx.kernels import Array, kernel
 
@@ -57,9 +57,6 @@ _STAMP_DUTY = (
     ("2023-08-28", 0.0, 0.0005),
 )
 
-_EXCHANGE = "SHSE|SZSE|BJSE|XSHG|XSHE|XBSE|XBEI|SSE|BSE|SH|SS|SZ|BJ|CH"
-_TICKER = re.compile(rf"(?:({_EXCHANGE})[.:_]?)?(\d{{6}})(?:[._ ]?({_EXCHANGE})(?: EQUITY)?)?")
-
 _TICK = 0.01
 # Adjusted prices hide the rounding of a limit to the tick. With a high or low to confirm it, a move may
 # fall short by half a tick of a 2-yuan share. Without, by half a tick of a 4-yuan share: further out,
@@ -70,21 +67,25 @@ _MOST_BEYOND = 0.2
 _SAME_PRICE = 3e-6  # Above float32 rounding, below one tick of a 3,000-yuan share.
 
 
-def looks_chinese(assets: Iterable[str]) -> bool:
-    """Whether the tickers are A-shares. Bare digits are weak evidence, so nine in ten of them must fit.
+def looks_chinese(assets: Iterable[str], bars: Array | None = None) -> bool:
+    """Whether the tickers are A-shares, each counted by its number of `bars` if those are given.
+
+    Bare digits are weak evidence, so nine in ten of them must fit.
 
     >>> looks_chinese(["600000.SH", "sz.000001"]), looks_chinese(["005930", "000660", "035420"])
     (True, False)
     """
-    tickers = [_parse(asset) for asset in assets]
+    tickers = [mainland_ticker(asset) for asset in assets]
+    weights = np.ones(len(tickers)) if bars is None else bars
     # Bombay's exchange is also "BSE", and its codes have six digits too.
-    named = sum(exchange not in ("", "BSE") for _, exchange in tickers)
-    if 2 * named > len(tickers):
+    named = [exchange not in ("", "BSE") for _, exchange in tickers]
+    if 2 * weights[named].sum() > weights.sum():
         return True
-    fitting = [code for code, _ in tickers if _listed_board(code)]
+    fits = np.array([_listed_board(code) is not None for code, _ in tickers], bool) & (weights > 0)
+    fitting = [code for (code, _), fit in zip(tickers, fits, strict=True) if fit]
     # Korea's oldest companies share Shenzhen's prefixes, but their ordinary shares all end in 0.
     korean = len(fitting) >= 3 and all(code[0] == code[-1] == "0" for code in fitting)
-    return bool(fitting) and len(fitting) >= 0.9 * len(tickers) and not korean
+    return bool(fitting) and bool(weights[fits].sum() >= 0.9 * weights.sum()) and not korean
 
 
 def board_lot(asset: str) -> tuple[int, int]:
@@ -134,18 +135,12 @@ def price_limit_blocks(panel: Panel, at_open: bool) -> tuple[Array, Array]:
     return _with_stated(panel, at_open, *blocks)
 
 
-def _parse(asset: str) -> tuple[str, str]:
-    """The six digits and the exchange's name, each "" where there is none."""
-    match = _TICKER.fullmatch(str(asset).strip().upper())
-    return (match[2], match[1] or match[3] or "") if match else ("", "")
-
-
 def _listed_board(code: str) -> str | None:
     return next((board for board, prefixes in _PREFIXES.items() if code.startswith(prefixes)), None)
 
 
 def _board(asset: str) -> str:
-    return _listed_board(_parse(asset)[0]) or "main"
+    return _listed_board(mainland_ticker(asset)[0]) or "main"
 
 
 def _in_force(starts: list[str], dates: pd.DatetimeIndex) -> Array:
