@@ -41,6 +41,11 @@ def kernel(function: _Function) -> _Function:
     return cast(_Function, compiled)
 
 
+def inlined(function: _Function) -> _Function:
+    """Compiled into the kernels that call it. They may hand it other kernels, and still be kept on disk."""
+    return cast(_Function, numba.njit(inline="always", error_model="numpy")(function))
+
+
 def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 

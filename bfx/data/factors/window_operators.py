@@ -1,4 +1,4 @@
-"""Rolling operators that depend on the order inside a window: ranks, quantiles, extremes' places, trends.
+"""Rolling operators that depend on the order inside a window: ranks, quantiles, trends, weights, shapes.
 
 They follow the rules of `operators`: (date, asset) in, float32 out, row t from rows up to t only, missing
 values skipped, and NaN until a window holds `min_bars` values (by default more than half of it).
@@ -6,11 +6,12 @@ values skipped, and NaN until a window holds `min_bars` values (by default more 
 
 import numpy as np
 
+from bfx.data.factors import block_windows as blocks
 from bfx.data.factors.operators import _least, _single
 from bfx.errors import BfxError
 from bfx.kernels import Array, kernel
 
-_SLOPE, _RSQUARE, _RESIDUAL = range(3)
+_SKEW, _KURTOSIS, _MEAN_DEVIATION = range(3)
 
 
 def ts_rank(values: Array, bars: int, min_bars: int | None = None) -> Array:
@@ -34,32 +35,65 @@ def ts_argmax(values: Array, bars: int, min_bars: int | None = None) -> Array:
 
     The earliest of equal values wins. A window never starts before the asset's first value.
     """
-    return _roll_argmax(_single(values), bars, _least(bars, min_bars), np.float32(1))
+    return _place_of_extreme(_single(values), bars, _least(bars, min_bars), 1)
 
 
 def ts_argmin(values: Array, bars: int, min_bars: int | None = None) -> Array:
     """Where the window's lowest value is, counted as in `ts_argmax`."""
-    return _roll_argmax(_single(values), bars, _least(bars, min_bars), np.float32(-1))
+    return _place_of_extreme(_single(values), bars, _least(bars, min_bars), -1)
 
 
 def ts_slope(values: Array, bars: int, min_bars: int | None = None) -> Array:
     """The least-squares trend, in the values' unit a bar."""
-    return _roll_trend(_single(values), bars, max(_least(bars, min_bars), 2), _SLOPE)
+    return blocks.roll_trend(_single(values), bars, _least(bars, min_bars), blocks.SLOPE)
 
 
 def ts_rsquare(values: Array, bars: int, min_bars: int | None = None) -> Array:
     """The share of variance that the trend explains. NaN where the values are constant."""
-    return _roll_trend(_single(values), bars, max(_least(bars, min_bars), 2), _RSQUARE)
+    return blocks.roll_trend(_single(values), bars, _least(bars, min_bars), blocks.RSQUARE)
 
 
 def ts_residual(values: Array, bars: int, min_bars: int | None = None) -> Array:
     """The latest value less the trend line."""
-    return _roll_trend(_single(values), bars, max(_least(bars, min_bars), 2), _RESIDUAL)
+    return blocks.roll_trend(_single(values), bars, _least(bars, min_bars), blocks.RESIDUAL)
+
+
+def ts_decay(values: Array, bars: int, min_bars: int | None = None) -> Array:
+    """Mean with weights 1, 2, ... from the window's oldest bar, counted as in `ts_argmax`.
+
+    >>> ts_decay(np.array([[9.0], [6.0], [0.0], [2.0]]), 3).ravel()
+    array([nan, 7. , 3.5, 2. ], dtype=float32)
+    """
+    return _roll_decay(_single(values), bars, _least(bars, min_bars), False)
+
+
+def qlib_wma(values: Array, bars: int, min_bars: int | None = None) -> Array:
+    """Qlib's WMA, which divides the weighted mean once more by the number of values."""
+    return _roll_decay(_single(values), bars, _least(bars, min_bars), True)
+
+
+def ts_skew(values: Array, bars: int, min_bars: int | None = None) -> Array:
+    """Sample skewness. NaN where the values are constant."""
+    return _roll_shape(_single(values), bars, max(_least(bars, min_bars), 3), _SKEW)
+
+
+def ts_kurt(values: Array, bars: int, min_bars: int | None = None) -> Array:
+    """Sample excess kurtosis. NaN where the values are constant."""
+    return _roll_shape(_single(values), bars, max(_least(bars, min_bars), 4), _KURTOSIS)
+
+
+def ts_mad(values: Array, bars: int, min_bars: int | None = None) -> Array:
+    """Mean absolute deviation from the mean."""
+    return _roll_shape(_single(values), bars, _least(bars, min_bars), _MEAN_DEVIATION)
+
+
+def _place_of_extreme(values: Array, bars: int, least: int, sign: int) -> Array:
+    bars_since = blocks.roll_bars_since_extreme(values, bars, least, sign)
+    return _places(values, bars_since, bars)
 
 
 # Every inner loop runs along the assets without a branch, so that it compiles to vector instructions.
 # For ranks and quantiles, that makes a pass over the whole window cheaper than a tree for each asset.
-# Extremes and trends join one block's tail to the next one's head, and count time from where they meet.
 
 
 @kernel
@@ -127,78 +161,72 @@ def _roll_quantile(values: Array, bars: int, least: int, level: float) -> Array:
 
 
 @kernel
-def _add_leader(before: Array, row: Array, sign: np.float32, time: int, after: Array) -> None:
-    """`before` and `after` are (2, asset): the highest value so far and its time. The earlier wins a tie."""
-    now = np.float32(time)
-    for i in range(len(row)):
-        value, highest, then = sign * row[i], before[0, i], before[1, i]
-        leads = (abs(value) < np.inf) & ((value > highest) | ((value == highest) & (now < then)))
-        after[0, i], after[1, i] = value if leads else highest, now if leads else then
+def _places(values: Array, bars_since: Array, bars: int) -> Array:
+    """From bars before the latest to places counted from the window's start, in place."""
+    lengths = np.zeros(values.shape[1], np.int32)
+    for t in range(len(values)):
+        _lengthen(values[t], bars, lengths)
+        for i in range(len(lengths)):
+            bars_since[t, i] = np.float32(lengths[i]) - bars_since[t, i]
+    return bars_since
 
 
 @kernel
-def _roll_argmax(values: Array, bars: int, least: int, sign: np.float32) -> Array:
+def _lengthen(row: Array, bars: int, lengths: Array) -> None:
+    """Move on the windows' lengths, which grow from an asset's first value up to `bars`."""
+    for i in range(len(lengths)):
+        lengths[i] = min(lengths[i] + ((lengths[i] > 0) | (abs(row[i]) < np.inf)), bars)
+
+
+@kernel
+def _roll_decay(values: Array, bars: int, least: int, as_qlib: bool) -> Array:
     dates, assets = values.shape
     out = np.empty((dates, assets), np.float32)
-    tails = np.full((min(bars, dates) + 1, 2, assets), -np.inf, np.float32)
-    heads = np.empty((2, 2, assets), np.float32)
     counts, lengths = np.zeros(assets, np.int32), np.zeros(assets, np.int32)
+    totals, weights = np.empty(assets), np.empty(assets)
     for t in range(dates):
-        step = t % bars
-        if step == 0:
-            heads[:] = -np.inf
-            for k in range(bars - 1 if t else 0, 0, -1):
-                _add_leader(tails[k + 1], values[t - bars + k], sign, k - bars, tails[k])
-        head, tail = heads[t % 2], tails[step + 1]
-        _add_leader(heads[1 - t % 2], values[t], sign, step, head)
         _count_window(values, t, bars, counts)
+        _lengthen(values[t], bars, lengths)
+        totals[:], weights[:] = 0.0, 0.0
+        for age in range(min(bars, t + 1)):
+            row = values[t - age]
+            for i in range(assets):
+                known, weight = abs(row[i]) < np.inf, np.float64(lengths[i]) - age
+                totals[i] += weight * row[i] if known else 0.0
+                weights[i] += weight if known else 0.0
         for i in range(assets):
-            lengths[i] = min(lengths[i] + ((lengths[i] > 0) | (counts[i] > 0)), bars)
-            recent, older = head[1, i], tail[1, i]
-            time = recent if head[0, i] > tail[0, i] else older
-            out[t, i] = lengths[i] - step + time if counts[i] >= least else np.nan
+            whole = counts[i] * (lengths[i] + 1.0) * lengths[i] / 2 if as_qlib else weights[i]
+            out[t, i] = totals[i] / whole if counts[i] >= least else np.nan
     return out
 
 
 @kernel
-def _add_trend(before: Array, row: Array, time: float, after: Array) -> None:
-    for i in range(len(row)):
-        known = abs(row[i]) < np.inf
-        x, y = time if known else 0.0, np.float64(row[i]) if known else 0.0
-        after[0, i] = before[0, i] + (1.0 if known else 0.0)
-        after[1, i] = before[1, i] + x
-        after[2, i] = before[2, i] + y
-        after[3, i] = before[3, i] + x * x
-        after[4, i] = before[4, i] + y * y
-        after[5, i] = before[5, i] + x * y
-
-
-@kernel
-def _roll_trend(values: Array, bars: int, least: int, statistic: int) -> Array:
-    dates, assets = values.shape
-    out = np.empty((dates, assets), np.float32)
-    tails = np.zeros((min(bars, dates) + 1, 6, assets))
-    heads = np.zeros((2, 6, assets))
-    for t in range(dates):
-        step = t % bars
-        if step == 0 and t:
-            heads[:] = 0.0
-            for k in range(bars - 1, 0, -1):
-                _add_trend(tails[k + 1], values[t - bars + k], float(k - bars), tails[k])
-        head, tail, row = heads[t % 2], tails[step + 1], values[t]
-        _add_trend(heads[1 - t % 2], row, float(step), head)
-        for i in range(assets):
-            count, x, y = head[0, i] + tail[0, i], head[1, i] + tail[1, i], head[2, i] + tail[2, i]
-            x_spread = count * (head[3, i] + tail[3, i]) - x * x
-            y_spread = count * (head[4, i] + tail[4, i]) - y * y
-            joint = count * (head[5, i] + tail[5, i]) - x * y
-            latest = row[i] if abs(row[i]) < np.inf else np.nan
-            if statistic == _SLOPE:
-                above, below = joint, x_spread
-            elif statistic == _RSQUARE:
-                # A spread this small against the level is rounding error on a constant series.
-                above, below = joint * joint, x_spread * y_spread if y_spread > 1e-13 * y * y else np.nan
+def _roll_shape(values: Array, bars: int, least: int, statistic: int) -> Array:
+    """Two passes over each window, since sums of higher powers lose too many digits."""
+    out = np.empty(values.shape, np.float32)
+    sums = np.empty((6, values.shape[1]))
+    counts, totals, sizes, squares, cubes, fourths = sums[0], sums[1], sums[2], sums[3], sums[4], sums[5]
+    for t in range(len(values)):
+        sums[:], window = 0.0, values[max(t - bars + 1, 0) : t + 1]
+        for k in range(len(window)):
+            for i in range(len(counts)):
+                known = abs(window[k, i]) < np.inf
+                counts[i] += 1.0 if known else 0.0
+                totals[i] += window[k, i] if known else 0.0
+        means = totals / counts
+        for k in range(len(window)):
+            for i in range(len(counts)):
+                gap = window[k, i] - means[i] if abs(window[k, i]) < np.inf else 0.0
+                sizes[i], squares[i] = sizes[i] + abs(gap), squares[i] + gap * gap
+                cubes[i], fourths[i] = cubes[i] + gap * gap * gap, fourths[i] + gap * gap * gap * gap
+        for i in range(len(counts)):
+            n, variance = counts[i], squares[i] / (counts[i] - 1)
+            if statistic == _SKEW:
+                shape = n / ((n - 1) * (n - 2)) * cubes[i] / (variance * np.sqrt(variance))
+            elif statistic == _KURTOSIS:
+                fourth = n * (n + 1) / (n - 1) * fourths[i] / (variance * variance)
+                shape = (fourth - 3 * (n - 1) * (n - 1)) / ((n - 2) * (n - 3))
             else:
-                above, below = (count * latest - y) * x_spread - joint * (count * step - x), count * x_spread
-            out[t, i] = above / below if count >= least else np.nan
+                shape = sizes[i] / n
+            out[t, i] = shape if n >= least else np.nan
     return out
