@@ -57,8 +57,9 @@ def write_qlib_folder(dates: pd.DatetimeIndex, columns: dict[str, np.ndarray], f
 
 
 def compare(data: Path, python: Path, assets: int | None, folder: Path) -> None:
-    from bfx.data.factors.alpha158 import ALPHA158
+    from bfx.data.factors.alpha158 import alpha158
     from bfx.data.factors.factor import Bars
+    from bfx.data.factors.formulas.graph import sharing
     from bfx.data.readers import read_panel
     from bfx.kernels import in_threads
 
@@ -70,18 +71,18 @@ def compare(data: Path, python: Path, assets: int | None, folder: Path) -> None:
     write_qlib_folder(panel.dates, dict(panel.columns), folder)
     subprocess.run([python.absolute(), Path(__file__).resolve(), "--as-qlib", folder], check=True, cwd=folder)
 
-    in_threads(lambda factor: factor.compute(Bars(panel.between(0, 9))), ALPHA158)
+    in_threads(lambda factor: factor.compute(Bars(panel.between(0, 9))), alpha158())
     start = time.perf_counter()
     bars = Bars(read_panel(folder / "panel.parquet"))
     loaded = time.perf_counter()
-    computed = in_threads(lambda factor: factor.compute(bars), ALPHA158)
+    computed = in_threads(lambda factor: factor.compute(bars), sharing(alpha158(), bars))
     done = time.perf_counter()
 
     theirs = np.load(folder / "qlib.npz")
     cells = theirs["rows"], theirs["positions"]
     traded = panel.traded[cells]
     shares = {}
-    for factor, values in zip(ALPHA158, computed, strict=True):
+    for factor, values in zip(alpha158(), computed, strict=True):
         same = np.isclose(values[cells], theirs[factor.name], RELATIVE, ABSOLUTE, equal_nan=True)
         shares[factor.name] = {"all bars": same.mean(), "traded bars": same[traded].mean()}
     agreement = pd.DataFrame(shares).T.sort_values("traded bars")

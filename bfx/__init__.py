@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from bfx.commands.data import check_data as check_data
     from bfx.commands.data import convert as convert
     from bfx.commands.data import read_panel as read_panel
+    from bfx.commands.factor_values import factor_values as factor_values
     from bfx.commands.predict import predict as predict
     from bfx.commands.runs import compare as compare
     from bfx.commands.runs import load_run as load_run
@@ -47,6 +48,7 @@ _HOMES = {
     "predict": "commands.predict",
     "audit": "commands.audit",
     "Audit": "commands.audit",
+    "factor_values": "commands.factor_values",
     "study": "studies.run",
     "catalogue": "commands.catalogue",
     "read_panel": "commands.data",

@@ -25,7 +25,7 @@ _Settings = TypeVar("_Settings", bound=DataSettings)
 _Output = TypeVar("_Output")
 
 _OWNERS = ("model", "strategy")
-_PATHS = ("data", "factor_data", "forecasts", "weights", "benchmark", "holdings")
+_PATHS = ("data", "formulas", "factor_data", "forecasts", "weights", "benchmark", "holdings")
 _SEPARATORS = {"model": "\n", "strategy": "+", "factors": ","}  # Of the names in a setting
 _IN_MEMORY = "<in memory>"
 
@@ -61,7 +61,7 @@ def resolve(kind: type[_Settings], given: Mapping[str, Any]) -> _Settings:
     for owner in _OWNERS:  # A file's parameters for one model or strategy do not suit another.
         if owner in explicit and explicit[owner] != values.get(owner, fields_of(Settings)[owner].default):
             values = {key: value for key, value in values.items() if not key.startswith(owner + ".")}
-    for key in ("grid", "column"):
+    for key in ("grid", "column", "formula"):
         if values.get(key) and explicit.get(key):
             explicit[key] = {**values[key], **explicit[key]}
     values |= explicit
@@ -91,7 +91,7 @@ def flatten(values: Mapping[str, Any]) -> dict[str, Any]:
         if key in _OWNERS and isinstance(value, Mapping):
             names = {"name": key, "steps": key} if key == "strategy" else {"name": key}
             flat |= {names.get(name, f"{key}.{name.replace('-', '_')}"): item for name, item in value.items()}
-        elif key in ("set", "grid", "column") and not isinstance(value, Mapping | None):
+        elif key in ("set", "grid", "column", "formula") and not isinstance(value, Mapping | None):
             raise BfxError(f"{key} must be a table of keys and values, not {value!r}.")
         elif key != "set":
             flat[key] = flatten(value) if key == "grid" and value else value
@@ -105,7 +105,8 @@ def recorded(settings: Settings, **resolved: Any) -> dict[str, Any]:
         for key, value in (values_of(settings) | resolved).items()
         if not belongs_to(ProcessSettings, key)
     }
-    return {key: plain(value, key in _PATHS) for key, value in values.items()}
+    texts = {"formula": dict(settings.formula)} if settings.formula else {}  # A formula may bear any name.
+    return {key: plain(value, key in _PATHS) for key, value in values.items()} | texts
 
 
 def fingerprint(settings: Settings, axes: Mapping[str, Sequence[Any]]) -> list[str]:

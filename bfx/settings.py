@@ -60,6 +60,10 @@ class LoadSettings(DataSettings):
     factors: Factors = parameter(
         "default", "Sets, built-ins, columns, patterns or file.py:name", metavar="LIST"
     )
+    formula: Mapping[str, str] | None = parameter(
+        None, "One more factor, as in 'gap=open/delay(close,1)'", metavar="NAME=EXPRESSION"
+    )
+    formulas: str | os.PathLike[str] | None = parameter(None, "A file of such formulas", metavar="FILE")
     factor_data: Table | None = parameter(
         None, "More factor columns, joined as of their dates", metavar="PATH"
     )
@@ -67,6 +71,15 @@ class LoadSettings(DataSettings):
         0, "Bars before a value of --factor-data is public", least=0, most=_MOST_BARS
     )
     repair: bool = parameter(True, "Set bad ticks aside, and undo splits that are left in the prices")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FactorValueSettings(LoadSettings):
+    """Factors without a model. Formulas then stand alone, unless more factors are named."""
+
+    factors: Factors = parameter(
+        None, "Sets, built-ins, columns, patterns or file.py:name (default: the formulas)", metavar="LIST"
+    )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

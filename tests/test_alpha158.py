@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from bfx.data.factors import window_operators as window
-from bfx.data.factors.alpha158 import ALPHA158
+from bfx.data.factors.alpha158 import alpha158
 from bfx.data.factors.factor import Bars
 from bfx.data.panel import Panel
 from bfx.errors import BfxError, LookAheadError
@@ -119,8 +119,8 @@ def test_every_factor_equals_pandas(asset: int) -> None:
     panel = market()
     bars = pd.DataFrame({name: values[:, asset] for name, values in panel.columns.items()}).astype(float)
     expected = in_pandas(bars.loc[bars["close"].first_valid_index() :])
-    assert sorted(expected) == sorted(factor.name for factor in ALPHA158) and len(expected) == 158
-    for factor in ALPHA158:
+    assert sorted(expected) == sorted(factor.name for factor in alpha158()) and len(expected) == 158
+    for factor in alpha158():
         values = factor.compute(Bars(panel))
         assert values.dtype == np.float32 and np.isnan(values[:, 4]).all(), factor.name
         wanted = expected[factor.name].reindex(bars.index)
@@ -130,20 +130,20 @@ def test_every_factor_equals_pandas(asset: int) -> None:
 @pytest.mark.parametrize("stop", [1, 7, 61, 75])
 def test_later_rows_change_no_bit(stop: int) -> None:
     whole, cut = Bars(market()), Bars(market().between(0, stop))
-    for factor in ALPHA158:
+    for factor in alpha158():
         np.testing.assert_array_equal(factor.compute(cut), factor.compute(whole)[:stop], factor.name)
 
 
 def test_each_factor_needs_only_the_columns_it_declares() -> None:
     panel = market()
-    for factor in ALPHA158:
+    for factor in alpha158():
         columns = {name: panel[name] for name in ("close", *factor.needs)}
         assert factor.compute(Bars(Panel(panel.dates, panel.assets, columns))).shape == panel.shape
 
 
 def test_the_datas_own_vwap_is_used() -> None:
     panel = market().with_columns(vwap=(2 * market().close).astype(np.float32))
-    vwap = next(factor for factor in ALPHA158 if factor.name == "VWAP0")
+    vwap = next(factor for factor in alpha158() if factor.name == "VWAP0")
     assert (vwap.compute(Bars(panel))[:, 0] == 2).all()
 
 

@@ -13,7 +13,7 @@ import click
 from bfx.parameters import fields_of, types_of
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
-_PAIRS = ("set", "grid", "column")
+_PAIRS = ("set", "grid", "column", "formula")
 
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON for scripts, and nothing else")
 
@@ -34,7 +34,10 @@ def given(flags: dict[str, Any]) -> dict[str, Any]:
     """The flags that were passed, as keywords."""
     keywords = {name: value for name, value in flags.items() if value is not None and value != ()}
     for name in keywords.keys() & _PAIRS:
-        keywords[name] = dict(_pair(name, item) for item in keywords[name])
+        pairs = [_pair(name, item) for item in keywords[name]]
+        keywords[name] = dict(pairs)
+        if name == "formula" and len(keywords[name]) < len(pairs):
+            raise click.UsageError("Two formulas have the same name. Give each its own.")
     if "factors" in keywords:
         keywords["factors"] = ",".join(keywords["factors"])
     return keywords

@@ -27,9 +27,10 @@ from bfx.engine.trading.venue import Venue
 from bfx.errors import LookAheadError
 from bfx.folders import whole_folder, write_manifest
 from bfx.kernels import Array
-from bfx.pipeline.forecast import Forecasts, make_forecasts, schedule_of, selection_of
+from bfx.pipeline.forecast import Forecasts, make_forecasts, schedule_of
 from bfx.pipeline.load import Market, describe
 from bfx.pipeline.process import Process
+from bfx.pipeline.selection import selection_of
 from bfx.pipeline.start import start
 from bfx.pipeline.supplied import supplied_weights
 from bfx.pipeline.trade import costs_of, strategy_of, venue_of

@@ -23,7 +23,7 @@ def catalogue() -> pd.DataFrame:
         rows += _described("step", name, step, "strategy.")
     for group, factors in factor_sets().items():
         rows += [
-            ("factor", factor.name, "", "", f"{factor.about.rstrip('.')} [{group}]") for factor in factors
+            ("factor", factor.name, "", "", f"{factor.about.rstrip('.')} [{group}]") for factor in factors()
         ]
     return pd.DataFrame(rows, columns=["kind", "name", "parameter", "default", "about"])
 

@@ -6,7 +6,6 @@ from typing import Any
 import pandas as pd
 
 from bfx.data.factors.factor import Bars
-from bfx.data.factors.selection import Selection, select_factors
 from bfx.data.factors.table import FactorTable, compute_factors
 from bfx.data.memory import require_memory
 from bfx.data.panel import Panel
@@ -22,8 +21,9 @@ from bfx.errors import BfxError
 from bfx.parameters import values_of
 from bfx.pipeline.defaults import requested_rows, timing_of
 from bfx.pipeline.findings import Findings
-from bfx.pipeline.load import Market, factor_requests
+from bfx.pipeline.load import Market
 from bfx.pipeline.process import Process
+from bfx.pipeline.selection import selection_of
 from bfx.pipeline.supplied import Weights, supplied_forecast, supplied_weights
 from bfx.settings import ForecastSettings
 from bfx.strategies.known import Known
@@ -93,10 +93,6 @@ def make_forecasts(
         forecast, panel.dates[rows], observed, realized, volatility, timing, settings.conformal
     )
     return Forecasts(Known(forecast, Bars(panel), volatility, timing), evaluation, factors, record, findings)
-
-
-def selection_of(settings: ForecastSettings, panel: Panel) -> Selection:
-    return select_factors(factor_requests(settings), panel)
 
 
 def schedule_of(settings: ForecastSettings, panel: Panel) -> tuple[Schedule, Findings]:

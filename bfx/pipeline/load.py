@@ -14,6 +14,7 @@ from bfx.errors import BfxError
 from bfx.pipeline.defaults import requested_end, requested_rows
 from bfx.pipeline.findings import Findings
 from bfx.pipeline.process import Process
+from bfx.pipeline.requests import formula_columns, named_factors
 from bfx.settings import DataSettings, ForecastSettings, LoadSettings
 
 _Table = TypeVar("_Table")
@@ -83,17 +84,9 @@ def _subsets(names: Sequence[str]) -> Iterator[tuple[str, ...]]:
     return chain.from_iterable(combinations(names, size) for size in range(len(names) + 1))
 
 
-def factor_requests(settings: LoadSettings) -> list[Any]:
-    listed = settings.factors if isinstance(settings.factors, list | tuple) else [settings.factors]
-    split = [item.split(",") if isinstance(item, str) else [item] for item in listed]
-    return [
-        item.strip() if isinstance(item, str) else item for items in split for item in items if item != ""
-    ]
-
-
 def load(settings: LoadSettings, process: Process, strategies: Sequence[Any] = ()) -> Market:
     """`strategies` are those that will trade on the data: a user's own code may read any column."""
-    requests = factor_requests(settings)
+    requests = [*named_factors(settings), *formula_columns(settings)]
     own_code = any(not isinstance(item, str) or ".py:" in item for item in (*requests, *strategies))
     patterns = ["*"] if own_code else requests
     with process.stage("reading"):

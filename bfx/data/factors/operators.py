@@ -11,7 +11,6 @@ from bfx.errors import LookAheadError
 from bfx.kernels import Array, kernel
 
 
-
 def shift(values: Array, bars: int = 1) -> Array:
     """The value `bars` bars ago."""
     if bars < 0:

@@ -3,12 +3,19 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import cache, partial
 from operator import itemgetter
-from typing import Any
+from typing import Any, cast
 
-from bfx.data.factors.alpha158 import ALPHA158
+from bfx.data.factors.alpha101 import alpha101
+from bfx.data.factors.alpha158 import alpha158
 from bfx.data.factors.default import default_factors
 from bfx.data.factors.factor import Factor
+from bfx.data.factors.formulas.compiler import compile_formula
+from bfx.data.factors.formulas.graph import Node
+from bfx.data.factors.formulas.names import Names
+from bfx.data.factors.formulas.syntax import Source
+from bfx.data.factors.styles import style_factors
 from bfx.data.panel import CANONICAL_DTYPES, Bar, Panel
 from bfx.errors import BfxError, unknown
 from bfx.plugins import Plugin, is_plugin
@@ -19,19 +26,39 @@ MOST_FACTORS = 5000
 @dataclass(frozen=True)
 class Selection:
     factors: tuple[Factor, ...]
-    coded: tuple[Factor, ...]  # The user's own formulas among them
-    supplied: tuple[str, ...]  # The names of those, and of the data's own columns
+    coded: tuple[Factor, ...]  # The user's own code among them
+    supplied: tuple[str, ...]  # The names of those, of the user's formulas, and of the data's own columns
     notes: tuple[str, ...]
 
 
-def factor_sets(bar: Bar = "daily") -> dict[str, tuple[Factor, ...]]:
-    return {"default": default_factors(bar), "alpha158": ALPHA158}
+def factor_sets(bar: Bar = "daily") -> dict[str, Callable[[], tuple[Factor, ...]]]:
+    """Each set is made when it is asked for, since formulas take a moment to read."""
+    return {
+        "default": partial(default_factors, bar),
+        "alpha158": alpha158,
+        "alpha101": alpha101,
+        "styles": style_factors,
+    }
 
 
-def select_factors(requests: Sequence[str | Factor | Callable[..., Any]], panel: Panel) -> Selection:
-    """A request is a set, a column or a pattern for columns, a built-in, `file.py:name`, or a function."""
+def select_factors(
+    requests: Sequence[str | Factor | Callable[..., Any]], panel: Panel, formulas: Sequence[Source] = ()
+) -> Selection:
+    """A request is a formula's name, a set, a column or a pattern for columns, a built-in, `file.py:name`, or
+    a function. Formulas that are not requested may still be named by later ones.
+    """
+    if len(formulas) > MOST_FACTORS:
+        raise BfxError(f"There are {len(formulas):,} formulas, and a run takes up to {MOST_FACTORS:,}.")
     sets = factor_sets(panel.bar)
-    built_in = {factor.name: factor for group in (default_factors(), *sets.values()) for factor in group}
+
+    @cache
+    def built_in() -> dict[str, Factor]:
+        return {factor.name: factor for group in (default_factors, *sets.values()) for factor in group()}
+
+    names, written = Names(panel.columns, built_in), dict[str, Factor]()
+    for source in formulas:
+        written[source.name] = compile_formula(source, names)
+        names.formulas[source.name] = cast(Node, written[source.name].compute)
     chosen: dict[str, Factor] = {}
     coded: dict[str, Factor] = {}
     columns: dict[str, Factor] = {}
@@ -40,29 +67,31 @@ def select_factors(requests: Sequence[str | Factor | Callable[..., Any]], panel:
         if not isinstance(request, str) or is_plugin(request):
             found = _own_factors(request)
             coded |= {factor.name: factor for factor in found}
+        elif request in written:
+            found = [written[request]]
         elif request in sets:
-            found = [factor for factor in sets[request] if all(column in panel for column in factor.needs)]
-            left_out += [factor for factor in sets[request] if factor not in found]
-        elif names := _matching_columns(request, panel):
-            found = [columns.setdefault(name, Factor(name, itemgetter(name))) for name in names]
-        elif request in built_in:
-            found = [built_in[request]]
+            group = sets[request]()
+            found = [factor for factor in group if all(column in panel for column in factor.needs)]
+            left_out += [factor for factor in group if not all(column in panel for column in factor.needs)]
+        elif matching := _matching_columns(request, panel):
+            found = [columns.setdefault(name, Factor(name, itemgetter(name))) for name in matching]
+        elif request in built_in():
+            found = [built_in()[request]]
         else:
-            raise unknown("factor or numeric column", request, [*sets, *panel.columns, *built_in])
+            raise unknown("factor or numeric column", request, [*sets, *panel.columns, *written, *built_in()])
         for factor in found:
             if missing := [column for column in factor.needs if column not in panel]:
                 raise BfxError(
                     f"Factor {factor.name!r} needs the column {missing[0]!r}, which the data lacks."
                 )
             if chosen.setdefault(factor.name, factor).compute is not factor.compute and (
-                factor.name in coded or factor.name in columns
+                factor.name in coded or factor.name in columns or factor.name in written
             ):
                 raise BfxError(f"Two different factors are named {factor.name!r}. Rename one.")
     if not 0 < len(chosen) <= MOST_FACTORS:
         raise BfxError(f"--factors names {len(chosen):,} factors. Name between 1 and {MOST_FACTORS:,}.")
-    return Selection(
-        tuple(chosen.values()), tuple(coded.values()), (*coded, *columns), _notes(left_out, panel)
-    )
+    supplied = (*coded, *columns, *(name for name in written if chosen.get(name) is written[name]))
+    return Selection(tuple(chosen.values()), tuple(coded.values()), supplied, _notes(left_out, panel))
 
 
 def _matching_columns(request: str, panel: Panel) -> list[str]:

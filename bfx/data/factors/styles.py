@@ -1,11 +1,12 @@
 """The usual risk styles, against which books and factors are described."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
-from bfx.data.factors.factor import Bars
+from bfx.data.factors.factor import Bars, Factor
 from bfx.data.factors.operators import cs_zscore, fill_forward, shift, ts_beta, ts_mean, ts_std
 from bfx.data.panel import Bar
 from bfx.kernels import Array
@@ -36,25 +37,61 @@ def style_exposures(bars: Bars) -> dict[str, Array]:
     Each has mean 0 and deviation 1 among the date's members, once outliers are pulled in. A member with too
     short a history gets 0, and an asset outside the universe NaN. High `reversal` is a recent loser.
     """
+    return {
+        factor.name: np.asarray(factor.compute(bars))
+        for factor in style_factors()
+        if all(column in bars.panel for column in factor.needs)
+    }
+
+
+@cache
+def style_factors() -> tuple[Factor, ...]:
+    return tuple(
+        Factor(raw.__name__[1:], partial(_exposure, raw), needs, raw.__doc__ or "")
+        for raw, needs in (
+            (_size, ("market_cap",)),
+            (_beta, ()),
+            (_volatility, ()),
+            (_momentum, ()),
+            (_reversal, ()),
+            (_liquidity, ("volume",)),
+        )
+    )
+
+
+def _size(bars: Bars, windows: _Windows) -> Array:
+    """Log of the market cap."""
+    return np.log(fill_forward(bars["market_cap"]))
+
+
+def _beta(bars: Bars, windows: _Windows) -> Array:
+    """Slope of returns on the market's."""
+    return ts_beta(np.clip(bars.returns, -0.5, 0.5), bars.market, windows.beta, windows.beta // 4)
+
+
+def _volatility(bars: Bars, windows: _Windows) -> Array:
+    """Log of the deviation of returns."""
+    return np.log(ts_std(np.clip(bars.returns, -0.5, 0.5), windows.volatility, windows.volatility // 3))
+
+
+def _momentum(bars: Bars, windows: _Windows) -> Array:
+    """Log return over a year, leaving out the last month."""
+    return np.log(shift(bars.close, windows.reversal) / shift(bars.close, windows.momentum))
+
+
+def _reversal(bars: Bars, windows: _Windows) -> Array:
+    """Log loss over the last month."""
+    return np.log(shift(bars.close, windows.reversal) / bars.close)
+
+
+def _liquidity(bars: Bars, windows: _Windows) -> Array:
+    """Log of the mean value traded."""
+    return np.log(ts_mean(bars.traded_value, windows.liquidity, 1))
+
+
+def _exposure(raw: Callable[[Bars, _Windows], Array], bars: Bars) -> Array:
     with np.errstate(all="ignore"):
-        return {name: _standardised(values, bars) for name, values in _raw_styles(bars)}
-
-
-def _raw_styles(bars: Bars) -> Iterator[tuple[str, Array]]:
-    panel, windows = bars.panel, _WINDOWS[bars.panel.bar]
-    if "market_cap" in panel:
-        yield "size", np.log(fill_forward(panel["market_cap"]))
-    returns, price = np.clip(bars.returns, -0.5, 0.5), np.log(bars.close)
-    yield "beta", ts_beta(returns, bars.market, windows.beta, windows.beta // 4)
-    yield "volatility", np.log(ts_std(returns, windows.volatility, windows.volatility // 3))
-    lately = shift(price, windows.reversal)
-    yield "momentum", lately - shift(price, windows.momentum)
-    yield "reversal", lately - price
-    if "volume" in panel or "amount" in panel:
-        yield "liquidity", np.log(ts_mean(bars.traded_value, windows.liquidity, 1))
-
-
-def _standardised(values: Array, bars: Bars) -> Array:
+        values = raw(bars, _WINDOWS[bars.panel.bar])
     known = bars.panel.members & np.isfinite(values)
     scores = cs_zscore(np.where(known, values.astype(np.float32, copy=False), np.float32("nan")))
     scores = cs_zscore(np.clip(scores, -_MOST_DEVIATIONS, _MOST_DEVIATIONS, out=scores))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bfx.data.factors.factor import Bars, Factor
+from bfx.data.factors.formulas.graph import sharing
 from bfx.data.factors.operators import cs_rank
 from bfx.data.panel import Panel
 from bfx.kernels import Array, in_threads, kernel
@@ -49,6 +50,7 @@ def compute_factors(panel: Panel, factors: Sequence[Factor], jobs: int | None = 
     counts, bars = panel.members.sum(axis=1), Bars(panel)
     offsets, medians = np.r_[0, np.cumsum(counts)], np.zeros((len(counts), len(factors)), np.float32)
     gaps, ranks = (np.empty((offsets[-1], len(factors)), kind) for kind in (np.uint16, np.int8))
+    factors = sharing(factors, bars)
 
     def store(column: int) -> None:
         packed = _pack(factor_values(factors[column], bars), panel.members, int(counts.max()))

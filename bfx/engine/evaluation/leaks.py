@@ -29,6 +29,7 @@ def refuse_implausible_ic(
     prices = marks(panel)
     dates = np.arange(0, len(prices), len(prices) // _LEAK_DATES + 1)
     spans = [Timing(span, 0) for span in _LEAK_SPANS] + [Timing(1, 1), replace(timing, at_open=False)]
+    places = {name: place for place, name in enumerate(table.names)}
     for span in spans:
         daily = daily_rank_ic(panel.members, table, prices, dates, span)
         bar = (
@@ -37,7 +38,7 @@ def refuse_implausible_ic(
             else limit**0.35
         )
         for name in names:
-            series = daily[:, table.names.index(name)]
+            series = daily[:, places[name]]
             ic, error = (
                 known_mean(series),
                 overlap_error(series, span.horizon * len(dates) // len(prices) + 1),
@@ -52,7 +53,7 @@ def refuse_implausible_ic(
 
 
 def refuse_look_ahead(panel: Panel, factors: Sequence[Factor]) -> None:
-    """Stop if a user's formula gives other values once later dates are cut off."""
+    """Stop if a user's function gives other values once later dates are cut off."""
     whole = Bars(panel)
     for factor in factors:
         values = factor_values(factor, whole)
