@@ -46,6 +46,33 @@ def random_walks(assets, bars, seed):
     )
 
 
+def bar_table(assets=10, bars=100, seed=0, freq="B", start="2018-01-02", noise=0.015):
+    """Random walks with open, high, low and volume. `assets` is a number, or their names."""
+    names = [f"S{k:03d}" for k in range(assets)] if isinstance(assets, int) else assets
+    rng, shape = np.random.default_rng(seed), (bars, len(names))
+    close = 50 * np.exp(np.cumsum(rng.normal(0, noise, shape), axis=0))
+    opens = close * np.exp(rng.normal(0, noise / 3, shape))
+    columns = {
+        "open": opens,
+        "high": np.maximum(opens, close) * 1.004,
+        "low": np.minimum(opens, close) * 0.996,
+    }
+    columns |= {"close": close, "volume": rng.lognormal(13, 0.25, shape).round()}
+    dates = pd.date_range(start, periods=bars, freq=freq)
+    return stacked(**{name: pd.DataFrame(values, dates, names) for name, values in columns.items()})
+
+
+def buy(table, date, **settings):
+    """Put everything into S001, at no cost."""
+    weights = pd.DataFrame({"date": [date], "asset": "S001", "weight": 1.0})
+    return bfx.backtest(table, weights=weights, **FREE | settings)
+
+
+def equal_weights(table):
+    assets = table["asset"].unique()
+    return pd.DataFrame({"date": table["date"].min(), "asset": assets, "weight": 1 / len(assets)})
+
+
 def stacked(**frames):
     table = pd.concat({name: frame.stack() for name, frame in frames.items()}, axis=1)
     return table.dropna().rename_axis(["date", "asset"]).reset_index()

@@ -18,7 +18,8 @@ _RATIOS = (1.5, 2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 25, 30, 40, 50, 100, 1000)
 _STEPS = [(log(ratio), ratio) for ratio in _RATIOS]
 _SCALED = ("close", "open", "high", "low", "vwap", "limit_up", "limit_down")
 _LEAST_HISTORY = 10
-_SUSPECT_SIGMAS = 7.0  # Lower than for a repair: ignoring a real move costs a signal, and hides no loss.
+_LONGEST_SPIKE = 20  # Bars
+_SUSPECT_SIGMAS = 8.0  # Lower than for a repair: ignoring a real move costs a signal, and hides no loss.
 _UNIT = 100
 
 
@@ -54,18 +55,20 @@ def without_suspect_jumps(panel: Panel, jumps: Sequence[Jump]) -> Panel:
         return panel
     edits, found = Edits(panel), []
     for asset, group in groupby(jumps, lambda jump: jump.asset):
-        last_row, last_shares, with_volume, close_alone = 0, 0.0, False, False
+        last, last_shares = None, 0.0  # The jump before, and the ratio by which it was taken out
         for jump in map(Jump.at_the_time, group):
-            shares = split_ratio(jump)
-            if last_shares and jump.row - last_row <= 20 and _cancels(jump, last_shares):  # A bad tick ends.
-                shares, last_shares = 1 / last_shares, 0.0
-            elif shares and _looks_like_split(jump, shares):
-                last_row, last_shares, close_alone = jump.row, shares, jump.outside_its_bar
-                with_volume = not close_alone and _follows(jump.surge, shares, 0.3, 9)
+            if last and jump.row - last.row <= _LONGEST_SPIKE and _cancels(jump, last):
+                # A spike ends as it began: taken out, or left in.
+                shares, model, last = last_shares and 1 / last_shares, last, None
+                with_volume = bool(shares) and _volume_jumped(model, last_shares)
             else:
-                continue
-            edits.rescale(jump, shares, with_volume, close_alone)
-            found.append(Rescaling(pd.Timestamp(panel.dates[jump.row]), asset, shares))
+                shares = split_ratio(jump)
+                shares = shares if shares and _looks_like_split(jump, shares, panel) else 0.0
+                model, last, last_shares = jump, jump, shares
+                with_volume = bool(shares) and _volume_jumped(jump, shares)
+            if shares:
+                edits.rescale(jump, shares, with_volume, model.outside_its_bar)
+                found.append(Rescaling(pd.Timestamp(panel.dates[jump.row]), asset, shares))
     return replace(edits.panel(), rescalings=(*panel.rescalings, *found)) if found else panel
 
 
@@ -89,10 +92,11 @@ def proven_splits(jumps: Sequence[Jump], panel: Panel) -> dict[int, float]:
     marked = [(jump, shares) for jump in jumps if (shares := split_ratio(jump)) and _has_marks(jump, shares)]
     proven = {jump.row: shares for jump, shares in marked if _is_borne_out(jump, shares)}
     # Two quiet steps that cancel: the stretch between them was spliced in on another scale.
-    quiet = [(jump, shares) for jump, shares in marked if jump.row not in proven and _is_full_bar(jump)]
+    quiet = [(jump, shares) for jump, shares in marked if _is_full_bar(jump) and not jump.halt]
     while len(quiet) > 1:
         (jump, shares), (back, undone) = quiet.pop(0), quiet[0]
-        if abs(log(shares)) > log(1.9) and abs(shares * undone - 1) < 1e-9:
+        backed = shares < 1 or jump.row in proven or back.row in proven  # A fall may be real, and recover.
+        if backed and abs(log(shares)) > log(1.9) and abs(shares * undone - 1) < 1e-9:
             proven |= {jump.row: shares, back.row: quiet.pop(0)[1]}
     return proven
 
@@ -110,25 +114,37 @@ def has_news(jump: Jump, shares: float) -> bool:
     return jump.surge >= SURGE * explained or jump.volume_shift >= 2 * max(shares, 1)
 
 
-def _looks_like_split(jump: Jump, shares: float) -> bool:
-    unit = abs(log(shares)) > log(0.99 * _UNIT)
-    if jump.history < (1 if unit else _LEAST_HISTORY) or jump.sigmas < _SUSPECT_SIGMAS * jump.bars**0.5:
+def _looks_like_split(jump: Jump, shares: float, panel: Panel) -> bool:
+    size, sigmas = abs(log(shares)), jump.sigmas / jump.bars**0.5
+    if _is_wide(jump) or jump.surge >= SURGE * (min(shares, 20) if shares >= 2 else 1):
         return False
-    if abs(log(shares)) < log(1.9) and not _is_full_bar(jump):  # A profit warning is as likely.
+    if size > log(0.99 * _UNIT):
+        return jump.history > 0 and sigmas >= _SUSPECT_SIGMAS
+    if jump.history < _LEAST_HISTORY or jump.after_hole:
         return False
-    return not (jump.surge >= SURGE * min(max(shares, 1), 20) or _is_wide(jump))
+    if panel.bar in ("weekly", "monthly"):  # Real falls of this size are common there.
+        return size > log(1.9) and sigmas >= FREAK_SIGMAS and _volume_jumped(jump, shares)
+    if size < log(1.9):  # A profit warning is as likely.
+        return sigmas >= FREAK_SIGMAS and _is_full_bar(jump)
+    return sigmas >= _SUSPECT_SIGMAS
+
+
+def _volume_jumped(jump: Jump, shares: float) -> bool:
+    return not jump.outside_its_bar and _follows(jump.surge, shares, 0.3, 9)
 
 
 def _has_marks(jump: Jump, shares: float) -> bool:
     freak = jump.history >= _LEAST_HISTORY and jump.sigmas >= FREAK_SIGMAS
-    unbroken = jump.halt < LONG_HALT and not jump.after_hole
-    return freak and unbroken and not has_news(jump, shares) and not _is_wide(jump)
+    return freak and not jump.after_hole and not has_news(jump, shares) and not _is_wide(jump)
 
 
 def _is_borne_out(jump: Jump, shares: float) -> bool:
-    if jump.sigmas >= 2 * FREAK_SIGMAS and (shares <= 0.1 or (shares >= _UNIT and _is_full_bar(jump))):
-        return True  # A consolidation or a change of unit. A bare close that falls may be a failure.
-    return volume_follows(jump, shares) and (_is_full_bar(jump) or abs(log(shares)) > log(1.9))
+    # A consolidation or a change of unit. A bare close that falls may be a failure.
+    vast = shares <= 0.1 or (shares >= _UNIT and _is_full_bar(jump))
+    if vast and jump.sigmas >= 2 * FREAK_SIGMAS and (not jump.halt or not isnan(jump.surge)):
+        return True
+    plain = _is_full_bar(jump) and jump.halt < LONG_HALT
+    return volume_follows(jump, shares) and (plain or abs(log(shares)) > log(1.9))
 
 
 def _is_wide(jump: Jump) -> bool:
@@ -143,5 +159,5 @@ def _follows(volume_ratio: float, shares: float, least: float, most: float) -> b
     return volume_ratio > 0 and least < log(volume_ratio) / log(shares) < most
 
 
-def _cancels(jump: Jump, shares: float) -> bool:
-    return abs(jump.move - log(shares)) < 0.25 * abs(log(shares))
+def _cancels(jump: Jump, earlier: Jump) -> bool:
+    return abs(jump.move + earlier.move) < 0.25 * abs(earlier.move)
