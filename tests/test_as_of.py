@@ -232,7 +232,7 @@ def test_holdings_match_under_another_spelling_and_are_not_used_early():
     holdings = pd.DataFrame({"asset": ["600001.SH", "000001"], "shares": [100, 200]})
     orders = bfx.predict(prices, holdings=holdings, **settings).orders
     assert orders[["asset", "held"]].to_numpy().tolist() == [["SH600001", 100], ["SZ000001", 200]]
-    with pytest.raises(BfxError, match="000001.SH"):  # An index, not the bank
+    with pytest.raises(BfxError, match=r"000001\.SH"):  # An index, not the bank
         bfx.predict(prices, holdings=holdings.replace("000001", "000001.SH"), **settings)
     with pytest.raises(BfxError, match="after the book's date"):
         bfx.predict(prices, holdings=holdings.assign(date=prices.index[-1]), end=prices.index[9], **settings)

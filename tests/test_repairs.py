@@ -49,7 +49,7 @@ REAL_LOSSES = {
 def test_a_real_loss_is_booked(case):
     table = REAL_LOSSES[case]
     close = wide(table, "close")["S001"].dropna()
-    equity = buy(table, close.index[10]).returns.set_index("date")["equity"]
+    equity = buy(table, close.index[10], lag=1).returns.set_index("date")["equity"]
     assert_allclose(equity[close.index[11:]], close[11:] / close.iloc[11])
 
 
@@ -96,7 +96,7 @@ def dirty_table(seed, assets=24, bars=260):
     frames["close"].iloc[: rng.integers(bars), 0] = np.nan
     for frame in frames.values():
         frame.iloc[repeats] = frame.iloc[repeats - 1].to_numpy()
-        frame.drop(frame.index[hole : hole + 12], inplace=True)
+        frame.iloc[hole : hole + 12] = np.nan
     table = stacked(**frames)
     fridays = table[(table["date"].dt.day_of_week == 4) & (table["asset"] == "S003")]
     return pd.concat([table, fridays.assign(date=fridays["date"] + pd.Timedelta(days=1))])
