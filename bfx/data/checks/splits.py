@@ -6,7 +6,7 @@ Evidence that the data lacks is NaN, which fails every comparison: `not surge >=
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
-from math import isnan, log
+from math import isnan, log, sqrt
 
 import pandas as pd
 
@@ -115,7 +115,7 @@ def has_news(jump: Jump, shares: float) -> bool:
 
 
 def _looks_like_split(jump: Jump, shares: float, panel: Panel) -> bool:
-    size, sigmas = abs(log(shares)), jump.sigmas / jump.bars**0.5
+    size, sigmas = abs(log(shares)), jump.sigmas / sqrt(jump.bars)
     if _is_wide(jump) or jump.surge >= SURGE * (min(shares, 20) if shares >= 2 else 1):
         return False
     if size > log(0.99 * _UNIT):
