@@ -212,3 +212,31 @@ def test_utf8_is_never_taken_for_another_encoding(tmp_path, name):
     rows = [f"2024-01-{day},{asset},1.5" for day in (15, 22) for asset in (name, "MSFT")]
     (tmp_path / "a.csv").write_text("\n".join(["date,asset,close", *rows]), encoding="utf-8")
     assert name in read_panel(tmp_path / "a.csv").assets
+
+
+@pytest.mark.parametrize(
+    ("spellings", "date_format"),
+    [
+        (["31-Jan-62", "29-Feb-68", "31-Jan-69", "31-Jan-24"], None),
+        (["1/31/62", "2/29/68", "1/31/69", "1/31/24"], None),
+        (["620131", "680229", "690131", "240131"], "%y%m%d"),
+    ],
+)
+def test_two_digit_years_are_in_the_past(spellings, date_format):
+    days = pd.DatetimeIndex(parse_dates(pa.array(spellings), date_format)[0])
+    assert days.year.tolist() == [1962, 1968, 1969, 2024]
+
+
+def test_what_is_not_a_day_is_not_taken_for_one():
+    spellings = ["2024Q1", "2024", "today", "now", "2024-W05", "Jan-24", "2024-13-01", "2024-01-31 25:61", ""]
+    assert np.isnat(parse_dates(pa.array(spellings), None)[0]).all()
+
+
+def test_a_wildcard_reads_the_files_that_match(tmp_path):
+    header, *lines = CLEAN.splitlines()
+    (folder := tmp_path / "prices [old]").mkdir()
+    for at, line in enumerate([*lines, "2024-01-16,X,1,1"]):
+        (folder / f"{'part' if at < 4 else 'other'}{at}.csv").write_text(f"{header}\n{line}\n")
+    assert_clean(read_panel(folder / "part*.csv"))
+    with pytest.raises(BfxError, match="no file"):
+        read_panel(folder / "*.parquet")

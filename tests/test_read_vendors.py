@@ -196,3 +196,19 @@ def test_a_round_trip_keeps_whether_prices_are_adjusted(header: str, adjusted: b
     panel = read_panel(pd.DataFrame({"date": ["2024-01-02", "2024-01-03"], header: [10.0, 5.0]}))
     again = read_panel(panel.to_frame())
     assert (panel.adjusted, again.adjusted, again.digest()) == (adjusted, adjusted, panel.digest())
+
+
+def test_crsp_ciz_returns_already_hold_the_delisting() -> None:
+    panel = read("PERMNO,MthCalDt,MthPrc,MthRet,DelRet | 1,2020-01-31,10,0, | 1,2020-02-28,10,-0.5,-0.5")
+    assert (panel.close[:, 0].tolist(), panel["delisting_return"][1, 0]) == ([10, 5], 0)
+
+
+def test_a_row_for_each_distribution_is_one_bar() -> None:
+    panel = read("PERMNO,date,PRC,DISTCD | 1,20200131,50,7 | 1,20200228,51,1232 | 1,20200228,51,5523")
+    assert panel.close[:, 0].tolist() == [50, 51]
+    np.testing.assert_array_equal(panel["DISTCD"][:, 0], [7, np.nan])
+
+
+def test_csmar_weeks_are_not_months() -> None:
+    panel = read("Stkcd,Trdwnt,Wclsprc | 1,2020-01,9 | 1,2020-52,9 | 1,2020-53,9 | 1,2021-02,9")
+    assert list(panel.dates.strftime("%y%m%d")) == ["200103", "201225", "201231", "210108"]

@@ -45,7 +45,8 @@ def main() -> None:
     # Collecting garbage while pandas, numba and torch are imported finds nothing, slowly.
     gc.set_threshold(200_000)
     try:
-        status = bfx(standalone_mode=False, prog_name="bfx") or 0
+        # On Windows, click would swap --factors 'pe*' for the names of files.
+        status = bfx(standalone_mode=False, prog_name="bfx", windows_expand_args=False) or 0
     except click.ClickException as error:
         error.show()
         status = error.exit_code

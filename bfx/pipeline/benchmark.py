@@ -8,7 +8,7 @@ import pandas as pd
 from bfx.data.as_of import shared_bars
 from bfx.data.factors.operators import change, cs_mean
 from bfx.data.panel import Panel
-from bfx.data.readers import read_panel
+from bfx.data.readers import ReadOptions, read_panel
 from bfx.engine.forecast.timing import marks
 from bfx.errors import BfxError
 from bfx.kernels import Array
@@ -59,9 +59,11 @@ def _read_index(settings: Settings) -> Panel:
     source = settings.benchmark
     table = source.rename("close").to_frame() if isinstance(source, pd.Series) else source
     named = {role: header for role, header in (settings.column or {}).items() if role in ("date", "close")}
-    index = read_beside(
-        replace(settings, column=named), lambda how: read_panel(table, how, extra=()), also=("columns",)
-    )
+
+    def read(how: ReadOptions) -> Panel:  # An index's amount and volume say nothing of its level.
+        return read_panel(table, replace(how, columns={**how.columns, "amount": ""}), extra=())
+
+    index = read_beside(replace(settings, column=named), read, also=("columns",))
     if len(index.assets) > 1:
         raise BfxError(f"--benchmark needs one series, and {index.name} has {len(index.assets)}.")
     return index

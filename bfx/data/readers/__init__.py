@@ -7,12 +7,4 @@ from bfx.data.readers.keyed import Keyed, read_columns, read_holdings, read_keye
 from bfx.data.readers.options import ReadOptions, Source
 from bfx.data.readers.panels import read_panel
 
-__all__ = [
-    "Keyed",
-    "ReadOptions",
-    "Source",
-    "read_columns",
-    "read_holdings",
-    "read_keyed",
-    "read_panel",
-]
+__all__ = ["Keyed", "ReadOptions", "Source", "read_columns", "read_holdings", "read_keyed", "read_panel"]

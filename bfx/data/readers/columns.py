@@ -3,16 +3,15 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import DTypeLike
 
-from bfx.data.readers.cells import Cells, Coded, as_text, is_text, quote
-from bfx.data.readers.grid import Grid
+from bfx.data.readers.cells import Cells, as_array, as_text, coded, is_numeric
 from bfx.data.readers.layouts import Column
-from bfx.data.readers.numbers import Numbers, holds_numbers, parse_flags, parse_numbers
+from bfx.data.readers.numbers import Numbers, parse_flags, parse_numbers, sample
+from bfx.data.readers.placement import Grid
 from bfx.data.readers.problems import Problems
-from bfx.data.readers.vendors import RETURN_ROLES, Vendor, unit_of
+from bfx.data.readers.vendors import RETURN_ROLES, WORKING_DOWNLOADS, Vendor, unit_of
 from bfx.errors import BfxError
 from bfx.kernels import Array
 
@@ -26,157 +25,117 @@ class ColumnReader:
     problems: Problems
     vendor: Vendor
 
-    def prices(self, column: Column, dtype: DTypeLike, essential: bool, idle: Array | None = None) -> Array:
-        """Positive or NaN. Vendors write 0 for an open that never traded, or on `idle` (suspended) bars."""
-        cells = column.cells()
-        values = self._scatter(column, cells, self._numbers(cells), dtype)
+    def numbers(self, column: Column, dtype: DTypeLike, unit: float = 1.0) -> Array:
+        return self._scatter(column, self._parse(column, unit), dtype)
+
+    def positive(self, column: Column, values: Array, excused: Array | bool) -> Array:
+        """Prices, positive or NaN. Any number of zeros may stand where they are `excused`."""
         if self.vendor.coded:
-            np.abs(values, out=values)
-            values[values == 0] = np.nan
-        bad = np.flatnonzero(values <= 0)
-        if len(bad):
-            excused = values.flat[bad] == 0
-            if essential:
-                excused &= False if idle is None else idle.flat[bad]
-            many = self.problems.are_many(int(np.sum(~excused)), _count(values))
-            refusal = _why_not_positive(column.header, values) if many else None
-            self._blank("price at or below zero", column, values, bad, refusal)
-        return values
+            return np.where(values == 0, np.nan, np.abs(values))
+        if not (bad := values <= 0).any():
+            return values
+        why = "If zero stands for no price, leave those cells empty."
+        if (values < 0).any():
+            name = "'return=*'" if column.header == "close" else f"return={column.header}"
+            small = np.nanmedian(np.abs(values)) < _LARGEST_TYPICAL_RETURN
+            additive = f"The usual cause is subtractive forward adjustment (qfq). {WORKING_DOWNLOADS}"
+            why = f"If these are returns, pass --column {name}." if small else additive
+        many = self.problems.are_many(np.sum(bad & ~((values == 0) & excused)), np.isfinite(values).sum())
+        refusal = f"{{count}} prices in {column.header!r} are at or below zero, such as {{examples}}. {why}"
+        return self._blank("price at or below zero", column, values, bad, refusal * many)
 
     def returns(self, role: str, column: Column) -> Array:
         """Simple returns as fractions, -1 or more."""
-        cells = column.cells()
         unit = 0.01 if role == "return_percent" else unit_of(column.header) or 1.0
-        values = self._scatter(column, cells, self._numbers(cells, unit), np.float64)
+        values = self.numbers(column, np.float64, unit)
         if self.vendor.coded:
             values[np.isin(values, _CRSP_MISSING)] = np.nan
-        if role == "log_return":
-            with np.errstate(over="ignore"):
-                values = np.expm1(values)
+        values = np.expm1(values) if role == "log_return" else values
         fix = f" If they are in percent, pass --column return_percent={column.header}." * (role == "return")
-        bad = np.flatnonzero(values < -1)
-        many = self.problems.are_many(len(bad), _count(values))
         refusal = f"{{count}} returns in {column.header!r} are below -100%, such as {{examples}}.{fix}"
-        self._blank("return below -100%", column, values, bad, refusal if many else None)
-        typical = np.nanmedian(np.abs(values)) if role in RETURN_ROLES and _count(values) else 0
+        self._blank("return below -100%", column, values, values < -1, refusal)
+        typical = np.nanmedian(np.abs(values)) if role in RETURN_ROLES and np.isfinite(values).any() else 0
         if typical > _LARGEST_TYPICAL_RETURN and self.problems.strict:
-            raise BfxError(
-                f"The typical return in {column.header!r} is {typical:.0%}, too large to be one.{fix}"
-            )
+            raise BfxError(f"The typical return in {column.header!r} is {typical:.0%}: too large.{fix}")
         return values
 
     def volume(self, column: Column, lot: float) -> Array | None:
         """Shares traded, or None for a ruined column: prices are usable without it."""
-        cells = column.cells()
-        numbers = self._numbers(cells, lot)
-        suspect = numbers.unreadable
-        if is_text(cells):  # A spreadsheet that took volumes for money has moved their digits too.
-            money = pc.match_substring_regex(cells.cast(pa.string()), "[$€£¥]").fill_null(False)
-            suspect = np.union1d(suspect, np.flatnonzero(money.to_numpy(zero_copy_only=False)))
-        suspect = self.grid.placed(suspect)
+        numbers, (header, cells) = self._parse(column, lot), column
+        suspect = numbers.unreadable[self.grid.cells[numbers.unreadable] >= 0]
+        # A spreadsheet that took volumes for money has moved their digits too.
+        if not is_numeric(cells) and len(_matching(sample(cells), "[$€£¥]")):
+            suspect = np.union1d(suspect, _matching(cells, "[$€£¥]"))
         if self.problems.are_many(len(suspect), len(cells) - cells.null_count):
-            example = quote(column.header, cells, suspect[:1])[0]
-            self.problems.notes.append(
-                f"The volume column {column.header!r} is left out: {len(suspect):,} of its values are not "
-                f"share counts ({example}). A spreadsheet may have ruined it; export it again."
-            )
-            self.problems.add("unreadable column", [f"{len(suspect):,} values like this: {example}"])
+            found = f"{len(suspect):,} of its values are not share counts ({column.quote(suspect[:1])[0]})"
+            fix = "A spreadsheet may have ruined it; export it again."
+            self.problems.notes.append(f"The volume column {header!r} is left out: {found}. {fix}")
+            self.problems.add("unreadable column", [found])
             return None
-        values = self._scatter(column, cells, numbers, np.float32)
+        values = self._scatter(column, numbers, np.float32)
         if self.vendor.coded:
             values[values < 0] = np.nan
-        self._blank("negative volume", column, values, np.flatnonzero(values < 0), None)
-        return values
+        return self._blank("negative volume", column, values, values < 0, "")
 
     def flags(self, column: Column, blank: float = False) -> Array:
         """bool, or float32 if `blank` is NaN."""
-        cells = column.cells()
-        flags = parse_flags(cells)
-        self._report_unreadable(
-            column, cells, flags.unreadable, "yes or no", "Use 1 and 0, or true and false."
-        )
-        if np.isnan(blank):
-            return self.grid.scatter(flags.values, np.float32)
-        values = flags.values if flags.values.dtype == bool else np.nan_to_num(flags.values, nan=blank) != 0
-        return self.grid.scatter(values, bool, blank)
+        values, unreadable = parse_flags(column.cells)
+        self._report_unreadable(column, unreadable, "yes or no", "Use 1 and 0, or true and false.")
+        values = values if values.dtype == bool else np.nan_to_num(values, copy=False, nan=blank)
+        return self.grid.scatter(values, np.float32 if np.isnan(blank) else bool, blank)
 
     def labels(self, column: Column) -> tuple[Array, tuple[str, ...]]:
         """Positions in the sorted labels, -1 where unknown."""
-        coded = Coded.of(column.cells())
-        texts = as_text(coded.labels).fill_null("").to_pylist()
-        names = sorted({texts[code] for code in np.unique(coded.codes[self.grid.cells >= 0])} - {""})
+        codes, labels = coded(column.cells)
+        texts = as_array(as_text(labels))
+        names = sorted(set(texts[np.bincount(codes[self.grid.cells >= 0]).nonzero()]) - {""})
         if len(names) > np.iinfo(np.int16).max:
-            raise BfxError(
-                f"{column.header!r} has {len(names):,} sectors. Pass --column sector= to ignore it."
-            )
-        positions = {name: position for position, name in enumerate(names)}
-        codes = np.array([positions.get(text, -1) for text in texts], np.int16)
-        return self.grid.scatter(codes[coded.codes], np.int16, -1), tuple(names)
+            raise BfxError(f"{column.header!r} has {len(names):,} sectors. Ignore it with --column sector=.")
+        positions = np.where(texts == "", -1, np.searchsorted(np.array(names, object), texts))
+        return self.grid.scatter(positions[codes], np.int16, -1), tuple(names)
 
     def values(self, column: Column, dtype: DTypeLike, required: bool) -> Array | None:
         """Any numbers. None for a column of text that only a wildcard asked for."""
-        cells = column.cells()
-        if not holds_numbers(cells):
-            if not required:
-                return None
-            example = quote(
-                column.header, cells.drop_null(), np.arange(min(1, len(cells) - cells.null_count))
-            )
-            raise BfxError(f"Column {column.header!r} is not numeric: {''.join(example)}.")
-        numbers = self._numbers(cells)
-        unreadable = len(self.grid.placed(numbers.unreadable))
-        if not required and self.problems.lenient and self.problems.are_many(unreadable, len(cells)):
-            self.problems.notes.append(f"Left out {column.header!r}: {unreadable:,} values are not numbers.")
+        some = Column(column.header, column.cells[:0] if is_numeric(column.cells) else sample(column.cells))
+        if len((found := self._parse(some)).unreadable) > np.isfinite(found.values).sum():
+            if required:
+                raise BfxError(f"Column {some.header!r} is not numeric: {some.quote(found.unreadable)[0]}.")
             return None
-        return self._scatter(column, cells, numbers, dtype, ratios=self.problems.lenient)
+        numbers, lenient = self._parse(column), self.problems.lenient
+        unreadable = np.count_nonzero(self.grid.cells[numbers.unreadable] >= 0)
+        if not required and lenient and self.problems.are_many(unreadable, len(column.cells)):
+            self.problems.notes.append(f"Left out {some.header!r}: {unreadable:,} values are not numbers.")
+            return None
+        return self._scatter(column, numbers, dtype, ratios=lenient)
 
-    def _numbers(self, cells: Cells, unit: float = 1.0) -> Numbers:
-        numbers = parse_numbers(cells, self.grid.decimal, unit)
-        if not self.vendor.coded or not len(numbers.unreadable):
-            return numbers
-        letters = pc.match_substring_regex(as_text(cells.take(numbers.unreadable)), "^[.]?[A-Za-z]$")
-        return Numbers(numbers.values, numbers.unreadable[~letters.to_numpy(zero_copy_only=False)])
+    def _parse(self, column: Column, unit: float = 1.0) -> Numbers:
+        values, rows = parse_numbers(column.cells, self.grid.decimal, unit)
+        codes = _matching(column.cells.take(rows), "^[.]?[A-Za-z]$") if self.vendor.coded else rows[:0]
+        return Numbers(values, np.delete(rows, codes))
 
-    def _scatter(
-        self, column: Column, cells: Cells, numbers: Numbers, dtype: DTypeLike, ratios: bool = False
-    ) -> Array:
+    def _scatter(self, column: Column, numbers: Numbers, dtype: DTypeLike, ratios: bool = False) -> Array:
         """`ratios` may well be infinite in many rows, where they divide by zero."""
         fix = f"Correct them, or pass --decimal if the decimal mark is not {self.grid.decimal!r}."
-        self._report_unreadable(column, cells, numbers.unreadable, "numbers", fix)
+        self._report_unreadable(column, numbers.unreadable, "numbers", fix)
         values = self.grid.scatter(numbers.values, dtype)
-        infinite = np.flatnonzero(np.isinf(values))
-        many = len(infinite) > 0 and not ratios and self.problems.are_many(len(infinite), _count(values))
         refusal = f"{{count}} values in {column.header!r} are infinite, such as {{examples}}. Correct them."
-        self._blank("infinite value", column, values, infinite, refusal if many else None)
+        return self._blank("infinite value", column, values, np.isinf(values), "" if ratios else refusal)
+
+    def _report_unreadable(self, column: Column, rows: Array, expected: str, fix: str) -> None:
+        if len(rows := rows[self.grid.cells[rows] >= 0]):
+            many = self.problems.are_many(len(rows), len(column.cells) - column.cells.null_count)
+            refusal = f"{{count}} values in {column.header!r} are not {expected}, such as {{examples}}. {fix}"
+            keys = self.grid.keys(self.grid.cells[rows])
+            self.problems.add("unreadable value", column.quote(rows), *keys, refusal * many)
+
+    def _blank(self, problem: str, column: Column, values: Array, bad: Array, refusal: str) -> Array:
+        if len(cells := np.flatnonzero(bad)):
+            many = self.problems.are_many(len(cells), int(np.sum(~np.isnan(values))))
+            details = [f"{column.header} is {value:g}" for value in values[bad]]
+            self.problems.add(problem, details, *self.grid.keys(cells), refusal * many)
+            values[bad] = np.nan
         return values
 
-    def _report_unreadable(self, column: Column, cells: Cells, rows: Array, expected: str, fix: str) -> None:
-        rows = self.grid.placed(rows)
-        if len(rows):
-            many = self.problems.are_many(len(rows), len(cells) - cells.null_count)
-            refusal = f"{{count}} values in {column.header!r} are not {expected}, such as {{examples}}. {fix}"
-            details, keys = quote(column.header, cells, rows), self.grid.keys(self.grid.cells[rows])
-            self.problems.add("unreadable value", details, *keys, refusal if many else None)
 
-    def _blank(self, problem: str, column: Column, values: Array, bad: Array, refusal: str | None) -> None:
-        if len(bad):
-            details = [f"{column.header} is {value:g}" for value in values.flat[bad]]
-            self.problems.add(problem, details, *self.grid.keys(bad), refusal)
-            values.flat[bad] = np.nan
-
-
-def _count(values: Array) -> int:
-    return int(values.size - np.count_nonzero(np.isnan(values)))
-
-
-def _why_not_positive(header: str, values: Array) -> str:
-    start = f"{{count}} prices in {header!r} are at or below zero, such as {{examples}}. "
-    if not (values < 0).any():
-        return start + "If zero stands for no price, leave those cells empty."
-    if np.nanmedian(np.abs(values)) < _LARGEST_TYPICAL_RETURN:
-        name = "'return=*'" if header == "close" else f"return={header}"
-        return start + f"If these are returns, pass --column {name}."
-    return start + (
-        "The usual cause is subtractive forward adjustment (qfq), which takes dividends off earlier prices "
-        "and so distorts every return. Export backward-adjusted (hfq) prices, or raw ones with a factor."
-    )
+def _matching(cells: Cells, pattern: str) -> Array:
+    return np.flatnonzero(as_array(pc.match_substring_regex(as_text(cells), pattern)))

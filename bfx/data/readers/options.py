@@ -7,6 +7,8 @@ from typing import TypeAlias
 
 import pandas as pd
 
+from bfx.errors import BfxError
+
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
 
@@ -21,6 +23,21 @@ class ReadOptions:
     decimal: str | None = None
     sheet: str | None = None
     universe: str | None = None  # The name of an instruments file in a Qlib folder.
+
+    @property
+    def delimiter(self) -> str | None:
+        names = {"\\t": "\t", "tab": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+        return self.separator and names.get(self.separator.lower(), self.separator)
+
+    def check(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise BfxError(f"--decimal must be . or , and not {self.decimal!r}.")
+        if (mark := self.delimiter) is not None and (len(mark) != 1 or not mark.isascii() or mark in '"\r\n'):
+            raise BfxError(f"--separator must be one character, or 'tab'; got {self.separator!r}.")
+        try:
+            "a".encode(self.encoding or "utf8")
+        except LookupError:
+            raise BfxError(f"Unknown --encoding {self.encoding!r}. Try utf-8, gbk or cp1252.") from None
 
 
 DEFAULT_OPTIONS = ReadOptions()

@@ -9,11 +9,8 @@ import pandas as pd
 from bfx.errors import BfxError
 from bfx.kernels import Array
 
-FEW_ROWS = 10
-FEW_SHARE = 0.01
-SMALL_FILE_SHARE = 0.05
+FEW_ROWS, FEW_SHARE, SMALL_FILE_SHARE = 10, 0.01, 0.05
 CONFLICT_SHARE = 0.0001
-_EXAMPLES = 3
 
 
 @dataclass
@@ -23,11 +20,11 @@ class Problems:
     notes: list[str] = field(default_factory=list)
     _found: list[pd.DataFrame] = field(default_factory=list)
 
-    def are_many(self, count: int, among: int, copies: int = 1) -> bool:
+    def are_many(self, count: int | np.integer, among: int | np.integer, copies: int = 1) -> bool:
         """Too many to be slips, which means that the file was misunderstood."""
         few = np.clip(SMALL_FILE_SHARE * among, 3 * copies, FEW_ROWS * copies)
         allowed = max(float(few), FEW_SHARE * among) if self.lenient else 0
-        return count > allowed or 2 * count > among
+        return bool(count > allowed or 2 * count > among)
 
     def add(
         self,
@@ -35,22 +32,16 @@ class Problems:
         details: Sequence[str] | Array,
         dates: Array | None = None,
         assets: Array | None = None,
-        refusal: str | None = None,
+        refusal: str = "",
     ) -> None:
         """Set rows aside or, given a `refusal` with {count} and {examples} in it, stop."""
         if not len(details):
             return
-        found = pd.DataFrame(
-            {
-                "date": np.full(len(details), "NaT", "M8[ns]") if dates is None else dates,
-                "asset": pd.Series([""] * len(details) if assets is None else assets, dtype=str),
-                "problem": problem,
-                "detail": pd.Series(details, dtype=str),
-            }
-        )
+        found = pd.DataFrame({"date": dates, "asset": assets, "problem": problem, "detail": details})
+        found = found.fillna({"asset": ""}).astype({"date": "M8[ns]", "asset": str, "detail": str})
         if refusal and self.strict:
-            message = refusal.replace("{count}", f"{len(found):,}").replace("{examples}", _examples(found))
-            raise BfxError(message)
+            refusal = refusal.replace("{count}", f"{len(found):,}")
+            raise BfxError(refusal.replace("{examples}", _examples(found)))
         self._found.append(found)
 
     def set_aside(self) -> pd.DataFrame | None:
@@ -63,4 +54,4 @@ def _examples(found: pd.DataFrame) -> str:
         when = "" if pd.isna(date) else str(date).removesuffix(" 00:00:00")
         place = " on ".join(filter(None, (asset, when)))
         examples.append(f"{place} ({detail[:80]})" if place else detail[:80])
-    return "; ".join(list(dict.fromkeys(examples))[:_EXAMPLES])
+    return "; ".join(list(dict.fromkeys(examples))[:3])

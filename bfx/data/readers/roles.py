@@ -1,8 +1,9 @@
 """Which column plays which role."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from typing import NamedTuple
 
 from bfx.data.panel import CANONICAL_DTYPES
 from bfx.data.readers.options import ReadOptions
@@ -18,6 +19,8 @@ from bfx.data.readers.vendors import (
     vendor_of,
 )
 from bfx.errors import BfxError, unknown
+
+Headers = Sequence[str]
 
 KEY_ROLES = ("date", "time", "asset")
 EVERY_COLUMN = "*"  # As in --column return=*, for a wide table of returns.
@@ -42,22 +45,17 @@ class Request:
 
     def matches(self, header: str) -> bool:
         name = header.casefold()
-        return self.asks_for(header) or any(
-            fnmatchcase(name, pattern.casefold()) for pattern in self.patterns
-        )
+        return self.asks_for(header) or any(fnmatchcase(name, own.casefold()) for own in self.patterns)
 
 
-@dataclass(frozen=True)
-class Roles:
-    """Positions among the headers."""
-
-    columns: dict[str, int]
+class Roles(NamedTuple):
+    columns: dict[str, int]  # Positions among the headers
     extras: dict[str, int]
-    vendor: Vendor = NO_VENDOR
-    notes: list[str] = field(default_factory=list)
+    vendor: Vendor
+    notes: list[str]
 
 
-def assign_roles(headers: Sequence[str], request: Request, options: ReadOptions) -> Roles:
+def assign_roles(headers: Headers, request: Request, options: ReadOptions) -> Roles:
     for role in options.columns:
         if role not in (*HEADERS, *_KEYED_ROLES, *(request.fields or ())):
             raise unknown("--column name", role, [*HEADERS, *_KEYED_ROLES])
@@ -71,7 +69,9 @@ def assign_roles(headers: Sequence[str], request: Request, options: ReadOptions)
     vendor = vendor_of(positions) if request.fields is None else NO_VENDOR
     if vendor is NO_VENDOR and _lists_tickers(headers):
         positions = {name: at for name, at in positions.items() if headers[at[0]] not in TICKERS_LIKE_HEADERS}
-    chosen = _chosen(headers, aliases, request, options)
+    if vendor.name == "RiceQuant":  # Elsewhere, a "prev close" is merely the row before's.
+        aliases["pre_close"] += ("prevclose",)
+    chosen = _chosen(headers, list(aliases), request, options)
     columns = dict(chosen)
     for role, names in aliases.items():
         if role in chosen or options.columns.get(role) == "":
@@ -80,37 +80,33 @@ def assign_roles(headers: Sequence[str], request: Request, options: ReadOptions)
             if found := [at for at in positions.get(name, []) if at not in columns.values()]:
                 columns[role] = _only(found, headers, role)
                 break
-    notes = _drop_misleading(columns, chosen, headers, vendor) if request.fields is None else []
+    notes = _drop_misleading(columns, set(chosen), headers, vendor) if request.fields is None else []
     return Roles(columns, _extras(headers, columns, request), vendor, notes)
 
 
-def _lists_tickers(headers: Sequence[str]) -> bool:
+def _lists_tickers(headers: Headers) -> bool:
     """Whether the headers are tickers, some of which happen to be words such as LOW."""
     meaningful = {name for role, names in HEADERS.items() if role != "date" for name in names}
     others = [header for header in headers if header not in TICKERS_LIKE_HEADERS]
     return sum(map(str.isupper, others)) > 1 and not any(spelling(header) in meaningful for header in others)
 
 
-def _chosen(
-    headers: Sequence[str], aliases: Mapping[str, object], request: Request, options: ReadOptions
-) -> dict[str, int]:
+def _chosen(headers: Headers, roles: list[str], request: Request, options: ReadOptions) -> dict[str, int]:
     chosen = {}
     for role, header in options.columns.items():
-        if role not in aliases or header in ("", EVERY_COLUMN):
+        if role not in roles or header in ("", EVERY_COLUMN):
             continue
-        found = [at for at, name in enumerate(headers) if name == header.strip()]
-        found = found or [
-            at for at, name in enumerate(headers) if name and spelling(name) == spelling(header)
-        ]
+        found, spelled = [at for at, name in enumerate(headers) if name == header.strip()], spelling(header)
+        found = found or [at for at, name in enumerate(headers) if name and spelling(name) == spelled]
         if found:
-            adjusted = role == "close" and spelling(header) in HEADERS["adj_close"]
+            adjusted = role == "close" and spelled in HEADERS["adj_close"]
             chosen["adj_close" if adjusted else role] = _only(found, headers, role)
         elif request.fields is None:  # Elsewhere, the flag may be meant for the run's price file.
             raise unknown(f"header for --column {role}:", header, filter(None, headers))
     return chosen
 
 
-def _only(found: Sequence[int], headers: Sequence[str], role: str) -> int:
+def _only(found: Sequence[int], headers: Headers, role: str) -> int:
     exact = [position for position in found if headers[position] == role]
     if len(exact or found) > 1:
         names = " and ".join(repr(headers[position]) for position in found[:3])
@@ -119,7 +115,7 @@ def _only(found: Sequence[int], headers: Sequence[str], role: str) -> int:
 
 
 def _drop_misleading(
-    columns: dict[str, int], chosen: Mapping[str, int], headers: Sequence[str], vendor: Vendor
+    columns: dict[str, int], chosen: set[str], headers: Headers, vendor: Vendor
 ) -> list[str]:
     """Keep one source of adjustment, and only the roles that the other columns bear out."""
 
@@ -137,21 +133,18 @@ def _drop_misleading(
     elif not usable and "close" not in chosen and "raw_close" not in columns:
         # Beside a close, a column called "return" may be anything, even the next bar's.
         usable = [r for r in present if r not in RETURN_ROLES or (r == "return" and vendor.returns_win)]
-    notes = []
-    if not usable and "close" in columns and "raw_close" not in columns:
-        notes = [
-            f"Prices are {headers[columns['close']]!r} as written; to adjust them with "
-            f"{headers[columns[role]]!r}, pass --column {role}={headers[columns[role]]}."
-            for role in present
-            if role not in ("return_percent", "log_return")
-        ]
-    for role in present:
-        if role not in usable[:1]:
-            del columns[role]
-    return notes[:1]
+        usable.sort(key=lambda role: role == "adj_factor" and vendor.coded)  # CRSP's lacks dividends.
+    elif not usable and "close" not in chosen and vendor.name == "Sharadar":
+        usable = [role for role in present if role == "adj_close"]
+    hints = [(role, headers[columns[role]]) for role in present if role not in RETURN_ROLES[1:]]
+    for role in set(present) - set(usable[:1]):
+        del columns[role]
+    if usable or not hints or "close" not in columns or "raw_close" in columns:
+        return []
+    return ["Prices are as written; to adjust them with {1!r}, pass --column {0}={1}.".format(*hints[0])]
 
 
-def _extras(headers: Sequence[str], columns: Mapping[str, int], request: Request) -> dict[str, int]:
+def _extras(headers: Headers, columns: Mapping[str, int], request: Request) -> dict[str, int]:
     keys = {columns.get(role) for role in KEY_ROLES}
     taken = set(columns.values())
     extras: dict[str, int] = {}

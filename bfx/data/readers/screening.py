@@ -1,152 +1,111 @@
 """Rows that get no cell: captions, rows without a date or an asset, other series and duplicates."""
 
 import re
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 
-from bfx.data.readers.cells import Coded, as_text, quote
-from bfx.data.readers.dates import looks_like_date
-from bfx.data.readers.grid import Grid
-from bfx.data.readers.layouts import Rows
+from bfx.data.readers.cells import as_array, as_text
+from bfx.data.readers.layouts import Column, Rows
 from bfx.data.readers.numbers import parse_numbers
 from bfx.data.readers.problems import CONFLICT_SHARE, Problems
-from bfx.data.readers.tables import NUMBER, is_data
+from bfx.data.readers.tables import DATE, NUMBER, is_data
 from bfx.data.readers.vendors import SHARE_SERIES
+from bfx.errors import BfxError
 from bfx.kernels import Array
 
-_TOTAL = r"^\s*(?:(?:(?:grand |sub)?totals?|sum|average|mean)\b|合计|总计)"
-_UNDATED = "{count} rows have an unreadable date, such as {examples}. Correct them, or pass --date-format."
-_UNNAMED = "{count} rows have no asset, such as {examples}. Fill it in, or pass --column asset=HEADER."
+_TOTAL = r"(?i)^(?:(?:(?:grand |sub)?totals?|sum|average|mean)\b|合计|总计)"
+_REFUSALS = {
+    "wrong number of fields": "{count} lines have more or fewer fields than the header, such as {examples}. "
+    "Quote values that hold the separator, or pass --separator.",
+    "unreadable date": "{count} rows have an unreadable date, such as {examples}. Try --date-format.",
+    "no asset": "{count} rows have no asset, such as {examples}. Fill it in, or pass --column asset=HEADER.",
+    "conflicting duplicate": "{count} rows share a date and an asset with another row but differ in their "
+    "values, such as {examples}. Keep one row for each, or name the asset with --column asset=HEADER.",
+    "duplicate row": "{count} rows are duplicates, such as {examples}. Keep one row for each.",
+}
 
 
-def report_ragged(rows: Rows, problems: Problems) -> None:
-    broken: list[str] = []
-    captions: list[str] = []
-    for line in rows.ragged_lines:
-        cells = [cell.strip(' "') for cell in line.split(rows.separator)]
-        numbers = sum(NUMBER.match(cell) is not None for cell in cells)
-        if looks_like_date(cells[0]) or is_data(cells) or numbers > 1:
-            broken.append(line)
-        elif re.search(r"\w", line):
-            captions.append(line)
-    many = problems.are_many(len(broken), len(broken) + len(rows.dates.codes) // rows.copies)
-    refusal = (
-        "{count} lines have more or fewer fields than the header, such as {examples}. "
-        "Quote values that hold the separator, or pass --separator."
-    )
-    problems.add("wrong number of fields", broken, refusal=refusal if many else None)
-    problems.add("not a data row", captions)
+@dataclass(frozen=True)
+class Screen:
+    rows: Rows
+    problems: Problems
+    decimal: str
+    keys: Callable[[Array], tuple[Array, Array]]  # The dates and assets of some rows
 
-
-def keyed_rows(rows: Rows, stamps: Array, names: Array, decimal: str, problems: Problems) -> Array:
-    """True for rows with a date and an asset. Of the rest, only wholly empty ones go unreported."""
-    undated, unnamed = np.isnat(stamps), names == ""
-    if not undated.any() and not unnamed.any():
-        return np.ones(len(rows.dates.codes), bool)
-    usable: Array = ~(undated[rows.dates.codes] | unnamed[rows.assets.codes])
-    lost = _describe(rows, np.flatnonzero(~usable), stamps, decimal)
-    is_total = (lost["date_text"] + " " + lost["asset"]).str.contains(_TOTAL, case=False)
-    holds_data = lost["has_number"] & ~is_total
-    _report_captions(rows, lost[~holds_data], problems)
-    many = problems.are_many(int(holds_data.sum()), len(usable), rows.copies)
-    for problem, affected, refusal in (
-        ("unreadable date", lost["date"].isna(), _UNDATED),
-        ("no asset", lost["date"].notna(), _UNNAMED),
-    ):
-        bad = lost[holds_data & affected]
-        details = [f"the date is {text or 'empty'}" for text in bad["date_text"]]
-        problems.add(
-            problem, details, bad["date"].to_numpy(), bad["asset"].to_numpy(), refusal if many else None
-        )
-    return usable
-
-
-def _describe(rows: Rows, positions: Array, stamps: Array, decimal: str) -> pd.DataFrame:
-    has_number, first_cell = np.zeros(len(positions), bool), np.full(len(positions), "", object)
-    for column in (*rows.columns.values(), *rows.extras.values()):
-        cells = column.cells().take(positions)
-        has_number |= np.isfinite(parse_numbers(cells, decimal).values)
-        first_cell = np.where(
-            first_cell == "", as_text(cells).fill_null("").to_numpy(zero_copy_only=False), first_cell
-        )
-    return pd.DataFrame(
-        {
-            "date": stamps[rows.dates.codes[positions]],
-            "date_text": pd.Series(rows.dates.text(positions), dtype=str),
-            "asset": pd.Series(rows.assets.text(positions), dtype=str),
-            "has_number": has_number,
-            "first_cell": pd.Series(first_cell, dtype=str),
-        }
-    )
-
-
-def _report_captions(rows: Rows, captions: pd.DataFrame, problems: Problems) -> None:
-    label = captions["date_text"] + " " + captions["asset"] if rows.asset_header else captions["date_text"]
-    details = label.str.strip().where(label.str.strip() != "", captions["first_cell"])
-    if rows.copies > 1:  # A wide table's row has become one row for each asset.
-        details = details.drop_duplicates()
-    problems.add("not a data row", details[details != ""].tolist())
-
-
-def share_rows(rows: Rows, stamps: Array, usable: Array, problems: Problems) -> Array:
-    """An NSE symbol also lists bonds and block deals. Keep one series of ordinary shares a day."""
-    series = Coded.of(rows.columns.pop("series").cells())
-    names = pc.utf8_upper(as_text(series.labels)).to_pylist()
-    ranks = np.array([SHARE_SERIES.index(name) if name in SHARE_SERIES else -1 for name in names])[
-        series.codes
-    ]
-    if (ranks < 0).all():
+    def usable(self, keyless: Array) -> Array:
+        """True for shares' rows with a date and an asset. Of the rest, only empty ones go unreported."""
+        self.problems.add("unreadable file", self.rows.unread_files)
+        lines = [line for line in self.rows.ragged_lines if re.search(r"\w", line)]
+        broken = [line for line in lines if _is_broken_data(line, self.rows.separator)]
+        many = self.problems.are_many(len(broken), len(broken) + len(keyless) // self.rows.copies)
+        self.problems.add(problem := "wrong number of fields", broken, refusal=_REFUSALS[problem] * many)
+        self.problems.add("not a data row", list(pd.Index(lines).drop(broken)))
+        if keyless.any():
+            self._report_keyless(np.flatnonzero(keyless))
+        usable = ~keyless & self._shares(~keyless) if "series" in self.rows.columns else ~keyless
+        if not usable.any():
+            raise BfxError("No row has both a date and an asset.")
         return usable
-    shares = pd.Series(np.where(ranks < 0, len(SHARE_SERIES), ranks))
-    keep: Array = (ranks == shares.groupby([rows.dates.codes, rows.assets.codes]).transform("min")).to_numpy()
-    others = np.flatnonzero(usable & ~keep)
-    details = [f"series {name}" for name in series.text(others)]
-    problems.add("other series", details, stamps[rows.dates.codes[others]], rows.assets.text(others))
-    return keep
+
+    def drop_duplicates(self, cells: Array) -> None:
+        """Give repeated rows the cell -1. A column that plays no role is blanked where copies disagree."""
+        shared = np.flatnonzero(pd.Series(cells).duplicated(keep=False).to_numpy() & (cells >= 0))
+        shared = shared[np.argsort(cells[shared], kind="stable")]
+
+        def disagrees(column: Column) -> Array:
+            values, unreadable = parse_numbers(own := column.cells.take(shared), self.decimal)
+            contents = pd.Series(values, dtype=object)
+            contents[unreadable] = as_array(as_text(own.take(unreadable)))
+            return np.asarray(contents.groupby(cells[shared]).transform("nunique", dropna=False) > 1)
+
+        deciding = list(self.rows.columns.values() or self.rows.extras.values())
+        conflicting = np.any([disagrees(column) for column in deciding], axis=0)
+        repeated = pd.Series(cells[shared]).duplicated().to_numpy() & ~conflicting
+        strict, conflicts = not self.problems.lenient, shared[conflicting]
+        many = strict or len(conflicts) > CONFLICT_SHARE * len(cells)
+        self._add("conflicting duplicate", conflicts, deciding[0].quote(conflicts), many)
+        self._add("duplicate row", shared[repeated], ["repeats an earlier row"] * repeated.sum(), strict)
+        for header, column in self.rows.extras.items():
+            if len(doubtful := shared[disagrees(column) & ~conflicting]):
+                self.problems.notes.append(f"{header!r} is left empty where repeated rows disagree on it.")
+                blanked = pc.if_else(np.isin(np.arange(len(cells)), doubtful), None, column.cells)
+                self.rows.extras[header] = Column(header, blanked)
+        cells[shared[repeated | conflicting]] = -1
+
+    def _report_keyless(self, lost: Array) -> None:
+        columns = [c.cells.take(lost) for c in (*self.rows.columns.values(), *self.rows.extras.values())]
+        (dates, assets), days = self.keys(lost), as_array(as_text(self.rows.dates.take(lost)))
+        labels = pd.Series(days + " " + assets if self.rows.asset_header else days, dtype=str).str.strip()
+        is_row = np.any([np.isfinite(parse_numbers(cells, self.decimal).values) for cells in columns], axis=0)
+        is_row &= ~labels.str.contains(_TOTAL).to_numpy()
+        for cells in columns:
+            labels = labels.where(labels != "", pd.Series(as_text(cells).to_pylist(), dtype=str))
+        captions = labels[~is_row & (labels != "")]  # A wide table's row has become one for each asset.
+        self.problems.add("not a data row", list(captions.unique() if self.rows.copies > 1 else captions))
+        many = self.problems.are_many(int(is_row.sum()), len(self.rows.dates), self.rows.copies)
+        undated = np.isnat(dates)
+        for problem, bad in (("unreadable date", is_row & undated), ("no asset", is_row & ~undated)):
+            self._add(problem, lost[bad], [f"the date is {day or 'empty'}" for day in days[bad]], many)
+
+    def _shares(self, usable: Array) -> Array:
+        """An NSE symbol also lists bonds and block deals. Keep one series of ordinary shares a day."""
+        series = pc.utf8_upper(as_text(self.rows.columns.pop("series").cells))
+        ranks = pd.Series(as_array(pc.index_in(series, pa.array(SHARE_SERIES))))
+        best = ranks.groupby(list(self.keys(np.arange(len(ranks)))), dropna=False).transform("min")
+        keep: Array = (ranks == best).to_numpy() | ranks.isna().all()
+        others = np.flatnonzero(usable & ~keep)
+        self._add("other series", others, [f"series {name}" for name in as_array(series)[others]], False)
+        return keep
+
+    def _add(self, problem: str, rows: Array, details: list[str], refused: bool) -> None:
+        self.problems.add(problem, details, *self.keys(rows), _REFUSALS[problem] if refused else "")
 
 
-def drop_duplicates(rows: Rows, grid: Grid, problems: Problems) -> None:
-    taken = grid.scatter(np.array(True), bool, False)
-    if np.count_nonzero(taken) == np.count_nonzero(grid.cells >= 0):
-        return
-    shared = np.flatnonzero(pd.Series(grid.cells).duplicated(keep=False).to_numpy() & (grid.cells >= 0))
-    columns = [*rows.columns.values(), *rows.extras.values()]
-    copies = pd.Series(grid.cells[shared])
-    contents: dict[str, Array] = {"cell": grid.cells[shared]}
-    for position, column in enumerate(columns):
-        cells = column.cells().take(shared)
-        numbers = parse_numbers(cells, grid.decimal)
-        words = np.full(len(shared), -1)
-        words[numbers.unreadable] = Coded.of(cells.take(numbers.unreadable)).codes
-        contents |= {f"number {position}": numbers.values, f"word {position}": words}
-    repeated = pd.DataFrame(contents).duplicated().to_numpy()
-    versions = copies[~repeated]
-    conflicting = copies.isin(versions[versions.duplicated()]).to_numpy()
-
-    conflicts = shared[conflicting][np.argsort(grid.cells[shared[conflicting]], kind="stable")]
-    many = not problems.lenient or len(conflicts) > CONFLICT_SHARE * len(grid.cells)
-    hint = (
-        ""
-        if rows.asset_header or rows.copies > 1
-        else " If a column names the asset, pass --column asset=HEADER."
-    )
-    refusal = (
-        "{count} rows share a date and an asset with another row but differ in their values, such as "
-        "{examples}. Keep one row for each." + hint
-    )
-    details = quote(columns[0].header, columns[0].cells(), conflicts)
-    problems.add(
-        "conflicting duplicate", details, *grid.keys(grid.cells[conflicts]), refusal if many else None
-    )
-    exact = shared[repeated & ~conflicting]
-    problems.add(
-        "duplicate row",
-        ["repeats an earlier row"] * len(exact),
-        *grid.keys(grid.cells[exact]),
-        None
-        if problems.lenient
-        else "{count} rows are duplicates, such as {examples}. Keep one row for each.",
-    )
-    grid.cells[shared[repeated | conflicting]] = -1
+def _is_broken_data(line: str, separator: str) -> bool:
+    cells = [cell.strip(' "') for cell in line.split(separator)]
+    return bool(DATE.match(cells[0])) or is_data(cells) or sum(bool(NUMBER.match(cell)) for cell in cells) > 1

@@ -185,15 +185,23 @@ def _on_adjusted_scale(panel: Panel, name: str, side: int) -> Array:
     if not both.any():
         return limit
     candidates = [limit, limit * panel.close / panel["raw_close"]] if "raw_close" in panel else [limit]
-    limit = min(
-        candidates, key=lambda own: np.nan_to_num(np.abs(np.log(own[both] / panel.close[both]))).mean()
-    )
-    if (beyond := np.mean(side * (panel.close[both] / limit[both] - 1) > _OVERSHOOT)) > _MOST_BEYOND:
+
+    def misfit(own: Array) -> tuple[float, float]:
+        ratios = panel.close[both] / own[both]
+        return float(np.mean(side * (ratios - 1) > _OVERSHOOT)), np.nan_to_num(np.abs(np.log(ratios))).mean()
+
+    limit = min(candidates, key=lambda own: (misfit(own)[0] > _MOST_BEYOND, misfit(own)[1]))
+    if (beyond := misfit(limit)[0]) > _MOST_BEYOND:
         raise BfxError(
             f"{beyond:.0%} of closes lie beyond {name}, so the two are on different scales. "
             f"Name the quoted price with --column raw_close=HEADER, or drop them with --column {name}=."
         )
     return np.asarray(limit)
+
+
+@kernel
+def _is_quoted(price: float) -> bool:
+    return bool(abs(price - np.rint(price / _TICK) * _TICK) <= _SAME_PRICE * price)
 
 
 @kernel
@@ -205,7 +213,8 @@ def _at_limit(price: float, previous: float, limit: float, extreme: float, to_qu
     side = 1.0 if limit > 0 else -1.0
     if side * (extreme - price) > _SAME_PRICE * price:
         return False
-    if to_quote > 0:
+    # Yahoo's close is adjusted for splits, which shows in prices that are not whole ticks.
+    if _is_quoted(price * to_quote) and _is_quoted(previous * to_quote):
         # Exchanges round half up, and 1e-6 keeps a half from falling just short in binary.
         ticks = np.floor(np.rint(previous * to_quote / _TICK) * (1 + limit) + 0.5 + 1e-6)
         return bool(0 <= side * (np.rint(price * to_quote / _TICK) - ticks) <= 1 + _OVERSHOOT * ticks)

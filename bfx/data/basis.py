@@ -1,0 +1,180 @@
+"""What prices, volume and amount show about each other: their units, and what has been adjusted."""
+
+import numpy as np
+import pandas as pd
+
+from bfx.kernels import Array
+
+Columns = dict[str, Array]
+
+SHARE_CHANGE = np.log(1.19)  # A step this large in an adjustment is more than a dividend.
+_CLEAR_SPLIT = np.log(1.45)  # And this large, it shows in volume.
+_VOLUME_NOISE = 0.3  # How much a month's log volume differs from the month before's
+
+# The power of ten in amount / (volume x price) -> what volume and amount are short by. -1 is Tushare's.
+_UNITS = {-1: (100, 1000), 2: (100, 1), 3: (1000, 1)} | {-power: (1, 10**power) for power in range(2, 8)}
+_WIDEST_LIMITS = {"60": 0.1, "00": 0.1, "30": 0.2, "68": 0.2}  # By the start of an A-share's code
+
+
+def carried(values: Array) -> Array:
+    return np.asarray(pd.DataFrame(values, copy=False).ffill()) if np.isnan(values).any() else values
+
+
+def before(values: Array) -> Array:
+    """The last value above each row."""
+    return np.vstack([np.full((1, values.shape[1]), np.nan), carried(values)[:-1]])
+
+
+def is_split(log_steps: Array) -> Array:
+    """Whether a step is within 1% of a ratio that companies choose, such as 3 for 2 or 13 for 10."""
+    ratios = np.exp(np.abs(log_steps))
+    nearest = np.where(ratios < 1.3, np.round(ratios * 20) / 20, np.round(ratios, 1))
+    nearest = np.where(ratios < 3, nearest, np.round(ratios))
+    return np.asarray((np.abs(log_steps) > SHARE_CHANGE) & (np.abs(ratios / nearest - 1) < 0.01))
+
+
+def missing_units(columns: Columns) -> tuple[float, float]:
+    """What to multiply volume and amount by, where their ratio is a power of ten off the quoted price."""
+    some = _sampled(columns)
+    some = some if "raw_close" not in some else _without_range(some) | {"close": some["raw_close"]}
+    ratios = _finite(np.log10(_average_price(some) / some["close"]))
+    power = round(float(np.median(ratios))) if len(ratios) else 0
+    return _UNITS[power] if power in _UNITS and share_off_quote(some, 10.0**-power) < 0.2 else (1, 1)
+
+
+def share_off_quote(columns: Columns, unit: float = 1.0) -> float:
+    """The share of bars whose average price, amount / volume, lies outside their range. NaN if unknown."""
+    some = _sampled(columns)
+    price, close = _average_price(some) * unit, some["close"]
+    off = (price < 0.99 * some.get("low", 0.9 * close)) | (price > 1.01 * some.get("high", 1.1 * close))
+    return float(off.sum() / np.sum(price * close > 0))
+
+
+def quoted_under(columns: Columns, factor: Array) -> Array | None:
+    """The quoted close, if the average price shows that the close has already been multiplied by `factor`."""
+    if "amount" not in columns:
+        return None
+    factor, ratio = carried(factor), columns["close"] / _average_price(columns)
+    scales = [np.ones(1), factor, factor / factor[-1]]  # None, backward (hfq) and forward (qfq)
+    known = ratio * factor > 0
+    misses = [np.minimum(np.abs(np.log(ratio / scale)), 0.1).sum(where=known) for scale in scales]
+    best = int(np.argmin(misses))
+    return columns["close"] / scales[best] if misses[best] < 0.8 * misses[0] else None
+
+
+def factor_scale(quoted: Array, factor: Array, kind: str, daily: bool) -> Array:
+    """What to multiply prices by. A factor multiplies, divides, states each `event` alone or is `applied`.
+
+    `kind` stands unless another leaves far smaller moves on the days of splits.
+    """
+    running = carried(factor)
+    splits = daily & (np.abs(np.log(running[1:] / running[:-1])) > SHARE_CHANGE)
+    if kind == "multiplies" and not splits.any():
+        return running
+    events = np.log(np.nan_to_num(factor, nan=1.0)).cumsum(axis=0)
+    scales = {"multiplies": running, "divides": 1 / running, "event": np.exp(-events), "applied": running**0}
+    if splits.any():
+        moves = {own: quoted * scale / before(quoted * scale) for own, scale in scales.items()}
+        misses = {own: np.nansum(np.abs(np.log(move[1:][splits]))) for own, move in moves.items()}
+        best = min(misses, key=lambda own: round(misses[own], 9))
+        kind = best if 3 * misses[best] < misses[kind] else kind
+    return np.asarray(scales[kind])
+
+
+def split_scale(scale: Array, complete: bool) -> Array:
+    """The part of a backward adjustment that splits made. Unless `complete`, splits may follow the data."""
+    steps = np.nan_to_num(np.log(scale / before(scale)))
+    steps[np.abs(steps) < SHARE_CHANGE] = 0
+    last = np.log(carried(scale)[-1])
+    later = np.where((np.abs(last) > _CLEAR_SPLIT) & (not complete), last, 0)
+    return np.asarray(np.exp(steps.cumsum(axis=0) - steps.sum(axis=0) + later))
+
+
+def volume_is_divided(volume: Array, scale: Array, presumed: bool) -> bool:
+    """Whether volume was divided by the prices' `scale`. Shares as traded jump at a split; these do not."""
+    log_odds, steps = 2.0 if presumed else -2.0, np.log(scale / before(scale))
+    for row, asset in np.argwhere(np.abs(steps) > _CLEAR_SPLIT)[:2000]:
+        old = _finite(np.log(volume[max(row - 20, 0) : row, asset]))
+        new = _finite(np.log(volume[row : row + 20, asset]))
+        if len(old) and len(new) and is_split(step := steps[row, asset]):
+            log_odds += np.clip(step * (step / 2 - np.median(new) + np.median(old)) / _VOLUME_NOISE**2, -4, 4)
+    return bool(log_odds > 0)
+
+
+def qlib_divides(volume: Array, factor: Array) -> bool:
+    """Qlib's collector divides volume by the factor. Other dumps keep share counts, which are whole."""
+    exact = (volume > 0) & (volume < 2**23) & (factor > 0)  # Every larger float32 is whole.
+    counts, lots = volume[exact], volume[exact] * factor[exact] / 100
+    round_lots = np.isclose(lots, lots.round(), rtol=3e-7, atol=0)
+    as_traded = len(counts) > 0 and np.mean(counts % 1 == 0) > 0.95 > np.mean(round_lots)
+    return volume_is_divided(volume, factor, presumed=not as_traded)
+
+
+def is_additive(columns: Columns, adjusted: Array | None) -> bool:
+    """Dividends added to a price, or taken off it, shrink or swell its weekly moves against the quoted ones.
+
+    Compares `adjusted` with the close or, without it, the day's prices with amount / volume.
+    """
+    some = _sampled(columns if adjusted is None else {"close": columns["close"], "adjusted": adjusted})
+    typical = (some["close"] + some.get("high", some["close"]) + some.get("low", some["close"])) / 3
+    pair = (typical, _average_price(some)) if adjusted is None else (some["adjusted"], typical)
+    own, quoted = (np.diff(np.log(prices[::5]), axis=0) for prices in pair)
+    # Noise seems to swell whichever series picks the large moves, so both picks must agree.
+    shrunk = [(1 - own / quoted)[np.abs(quoted) > 0.04], (quoted / own - 1)[np.abs(own) > 0.04]]
+    shrunk = [_finite(gaps) for gaps in shrunk]
+    return any(
+        all(np.sum(side * gaps > 0.03) > len(gaps) / 2 + 2 * np.sqrt(len(gaps)) for gaps in shrunk)
+        for side in (1, -1)
+    )
+
+
+def unadjusted_falls(
+    columns: Columns, dates: pd.DatetimeIndex, assets: "pd.Index[str]", mainland: bool
+) -> Array:
+    """Flat positions of falls past an A-share's limit, if they are common enough to be bonus issues."""
+    close, none = columns["close"], np.empty(0, np.int64)
+    cents = _finite(_sampled(columns)["close"]) * 100
+    if not np.allclose(cents, cents.round(), rtol=2e-7, atol=0):
+        return none
+    boards = assets.str.extract(r"(?<!\d)(60|00|30|68)\d{4}(?!\d)", expand=False)
+    if not (mainland or assets[boards.notna()].str.contains(r"(?i)s[hsz]|(?<!\d)6\d{5}").any()):
+        return none  # Korea's codes start with 00 too.
+    limit = np.asarray(boards.map(_WIDEST_LIMITS), float) + 0.01
+    # Limits date from December 1996, and may be lifted for a new listing or after a halt.
+    next_day = (dates[1:] - dates[:-1]).days.isin([1, 2, 3, 4]) & (dates[1:] > pd.Timestamp("1996-12-16"))
+    listed = (np.cumsum(close > 0, axis=0, dtype=np.int32)[1:] > 5) | (close[0] > 0)
+    limited = next_day[:, None] & listed & (columns.get("volume", close)[:-1] != 0) & (close[1:] > 0)
+    lasting = np.fmax(close[1:], np.vstack([close[2:], close[-1:]]) * 0.9)  # A bad tick comes straight back.
+    falls = limited & (lasting + 0.01 < close[:-1] * (1 - limit))
+    rises = limited & (close[1:] - 0.01 > close[:-1] * (1 + limit))
+    least = max(1 if share_off_quote(columns) < 0.1 else 3, 3 * rises.sum(), np.sum(close > 0) / 20_000)
+    return np.flatnonzero(falls) + len(assets) if falls.sum() >= least else none
+
+
+def total_losses(close: Array, idle: Array) -> Array:
+    """Where an asset's prices end in a close of zero. A suspension, or a bar left blank for most, is none."""
+    if not (zero := close == 0).any():
+        return np.asarray(zero)
+    priced = close > 0
+    ending = zero & priced.any(axis=0) & ~np.logical_or.accumulate(priced[::-1], axis=0)[::-1]
+    first = ending & (ending.cumsum(axis=0, dtype=np.int32) == 1)
+    alone = (ending.sum(axis=0) == 1) & ~zero[-1]
+    blank = first.sum(axis=1, keepdims=True) > np.maximum(priced.sum(axis=1, keepdims=True), 2)
+    return np.asarray(first & (alone | ~idle) & ~blank)
+
+
+def _sampled(columns: Columns) -> Columns:
+    return {role: values[:, :: 1 + values.size // 50_000] for role, values in columns.items()}
+
+
+def _without_range(columns: Columns) -> Columns:
+    return {role: values for role, values in columns.items() if role not in ("high", "low")}
+
+
+def _average_price(columns: Columns) -> Array:
+    price: Array = columns.get("amount", np.nan) / columns.get("volume", columns["close"] * np.nan)
+    return np.where((price > 0) & (price < np.inf), price, np.nan)
+
+
+def _finite(values: Array) -> Array:
+    return np.asarray(values[np.isfinite(values)])
