@@ -128,6 +128,19 @@ def test_a_weight_stamped_in_the_evening_fills_on_the_next_bar():
     assert trades["date"][0] == pd.Timestamp("2018-01-10")
 
 
+def test_a_stamp_no_later_than_the_prices_own_counts_on_that_bar():
+    table = bar_table(3, 30)
+    table["date"] += pd.Timedelta(hours=16)
+    for time, day in (("16:00", 9), ("16:01", 10)):
+        assert buy(table, f"2018-01-09 {time}", lag=0).trades["date"][0].day == day
+
+
+def test_names_stamped_one_after_another_are_one_book():
+    book = equal_weights(table := bar_table(3, 30))
+    book["date"] += pd.to_timedelta([1, 2, 3], "s")
+    assert len(bfx.backtest(table, weights=book).trades) == 3
+
+
 def test_a_month_end_is_its_last_trading_day_even_before_a_holiday():
     ends = pd.date_range("2023-10-31", "2024-06-30", freq="ME")
     bars = pd.date_range("2023-10-31", "2024-06-30", freq="BME").to_series()

@@ -45,7 +45,5 @@ def test_weights_may_be_wide_and_in_percent(tmp_path: Path) -> None:
     assert_array_equal(table.columns["weight"], [[-0.25, 0.5], [1, NAN]])
 
 
-def test_times_are_kept_on_request() -> None:
-    frame = FORECASTS.assign(Date="2024-01-04 15:30")
-    assert read_keyed(frame, ["mu"]).dates[0].hour == 0
-    assert read_keyed(frame, ["mu"], keep_times=True).dates[0].hour == 15
+def test_times_are_kept() -> None:
+    assert read_keyed(FORECASTS.assign(Date="2024-01-04 15:30"), ["mu"]).dates[0].hour == 15

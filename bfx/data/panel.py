@@ -66,8 +66,8 @@ class Panel:
     notes: tuple[str, ...] = field(default=(), repr=False)  # How the source was read, for the screen.
     set_aside: pd.DataFrame | None = field(default=None, repr=False)  # Rows that the reader could not use.
     utc_offsets: "pd.Series[pd.Timedelta] | None" = field(default=None, repr=False)  # By day, if zoned
+    times_of_day: "pd.Series[pd.Timedelta] | None" = field(default=None, repr=False)  # By day, as stamped
     adjusted: bool = False  # True only where the source says that its prices allow for splits.
-    times_of_day: "pd.Series[pd.Timedelta] | None" = field(default=None, repr=False)  # Dropped from dates
     fixed_bar: Bar | None = field(default=None, repr=False)
     rescalings: tuple[Rescaling, ...] = field(default=(), repr=False)  # Jumps that decisions do not see
 

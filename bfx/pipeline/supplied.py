@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
+import pandas as pd
 
 from bfx.data.as_of import Placement, place
 from bfx.data.calendar import LONGEST_ABSENCE, LONGEST_BREAK, in_days
@@ -36,9 +37,7 @@ def supplied_forecast(settings: ForecastSettings, panel: Panel) -> tuple[Forecas
     """Each bar takes a name's latest forecast since the bar before."""
     source = settings.forecasts
     assert source is not None
-    table = read_beside(
-        settings, lambda how: read_keyed(source, ("mu", "sigma"), ("sigma_epistemic",), how, keep_times=True)
-    )
+    table = read_beside(settings, lambda how: read_keyed(source, ("mu", "sigma"), ("sigma_epistemic",), how))
     parts = _checked_parts(table)
     placed = place(table, panel)
     bars, positions = np.minimum(placed.bars, len(panel.dates) - 1), placed.assets
@@ -62,6 +61,11 @@ def supplied_forecast(settings: ForecastSettings, panel: Panel) -> tuple[Forecas
             "No forecast falls on a date and asset that the data prices, between --start and --end."
         )
     first, stop = int(listed[0]), min(stop, int(listed[-1]) + timing_of(settings).maturity + 1)
+    if len(steps := np.diff(in_days(panel.dates[listed]))) and steps.max() > 2 * np.median(steps) + 30:
+        findings = findings.noting(
+            f"The forecasts stop for {steps.max():,.0f} days after "
+            f"{panel.dates[listed[steps.argmax()]]:%Y-%m-%d}, and that date's book is held throughout."
+        )
     on_bars = replace(placed, known=np.where(placed.inside, in_days(panel.dates)[bars], placed.known))
     laid_out = [on_bars.standing(np.where(usable, part, np.nan), 0.0)[first:stop].copy() for part in parts]
     _keep_for_the_absent(laid_out, listed - first, panel, first)
@@ -74,7 +78,8 @@ def supplied_weights(settings: ForecastSettings, panel: Panel) -> Weights:
     """A listed date is a whole book. On other dates the targets are NaN, and holdings drift."""
     source = settings.weights
     assert source is not None
-    table = read_beside(settings, lambda how: read_keyed(source, ("weight",), (), how, keep_times=True))
+    table = read_beside(settings, lambda how: read_keyed(source, ("weight",), (), how))
+    table = table if panel.bar == "intraday" else _one_book_a_day(table)
     weights, placed = table.columns["weight"], place(table, panel)
     bars, positions = placed.bars, placed.assets
     _refuse(table, (np.abs(weights) > 0) & (positions < 0), "Every weighted asset must be in the data")
@@ -108,6 +113,16 @@ def require_fractions(weights: Array, flag: str) -> None:
             f"The weights in {flag} add up to {gross:,.4g} times the equity, longs and shorts together, so "
             f"they look like percent. Give fractions, such as 0.25, or write 25%. The limit is {_MOST_GROSS}."
         )
+
+
+def _one_book_a_day(table: Keyed) -> Keyed:
+    """Names that were stamped one after another are one book, known when the last of them was."""
+    days = table.dates.normalize()
+    by_day = pd.DataFrame(table.columns["weight"]).groupby(days)
+    if days.is_unique or by_day.count().to_numpy().max() > 1:
+        return table
+    last = table.dates[~days.duplicated(keep="last")]
+    return replace(table, dates=last, columns={"weight": by_day.first().to_numpy()})
 
 
 def _checked_parts(table: Keyed) -> list[Array]:

@@ -38,17 +38,14 @@ def read_keyed(
     required: Sequence[str],
     optional: Sequence[str] = (),
     options: ReadOptions = DEFAULT_OPTIONS,
-    *,
-    keep_times: bool = False,
 ) -> Keyed:
     """Read the `required` columns, and those that match a name or pattern in `optional`.
 
-    A wide table will do for a single required column. Times of day are dropped if no asset has two rows on
-    one day, as for prices; pass `keep_times` when the table goes with an intraday panel.
+    A wide table will do for a single required column.
     """
     plain = [name for name in optional if name.isidentifier()] if required else []
     request = Request((*required, *plain), tuple(optional), required[0] if len(required) == 1 else None)
-    return _read(source, request, required, options, keep_times)
+    return _read(source, request, required, options, keep_times=True)
 
 
 def read_holdings(source: Source, options: ReadOptions = DEFAULT_OPTIONS) -> Keyed:
@@ -101,5 +98,5 @@ def _read(
                 columns[name] = values
                 if request.asks_for(column.header):  # A factor under the user's own header, too
                     columns[column.header] = values
-        offsets = grid.utc_offsets if grid.timed else None
+        offsets = None if grid.times is None else grid.utc_offsets
         return Keyed(grid.dates, grid.assets, columns, problems.set_aside(), offsets, sectors)

@@ -72,8 +72,8 @@ def _panel(rows: Rows, name: str, request: Request, options: ReadOptions, strict
     if used.any() and len(empty := dates[~used]):
         problems.notes.append(f"Left out dates without any price: {len(empty):,}, such as {empty[0].date()}.")
         dates, bars = dates[used], {role: values[used] for role, values in bars.items()}
-    notes, offsets = tuple(problems.notes), grid.utc_offsets
-    return Panel(dates, grid.assets, bars, sectors, name, False, notes, set_aside, offsets, adjusted=adjusted)
+    notes, clock = tuple(problems.notes), (grid.utc_offsets, grid.times)
+    return Panel(dates, grid.assets, bars, sectors, name, False, notes, set_aside, *clock, adjusted=adjusted)
 
 
 def _bars(columns: dict[str, Column], reader: ColumnReader, monthly: bool) -> Columns:

@@ -32,7 +32,7 @@ class Grid:
     cells: Array  # Each row's flat position, or -1 for a row that was set aside
     decimal: str
     utc_offsets: "pd.Series[pd.Timedelta] | None"  # By day, if the dates name a zone
-    timed: bool  # Whether the source gave times of day
+    times: "pd.Series[pd.Timedelta] | None"  # Each day's earliest time, if the source gave times of day
 
     def scatter(self, values: Array, dtype: DTypeLike, fill: float = np.nan) -> Array:
         flat = np.full(len(self.dates) * len(self.assets) + 1, fill, dtype)  # The spare cell takes row -1.
@@ -66,7 +66,8 @@ def place(rows: Rows, options: ReadOptions, problems: Problems, cell_bytes: int,
     usable = screen.usable(keyless)
     days, zoned = stamps.astype("M8[D]").astype("M8[ns]"), ~np.isnat(stamps) & ~np.isnat(offsets)
     by_day: Any = pd.Series(offsets[zoned]).groupby(days[zoned]).last() if zoned.any() else None
-    if (timed := bool((stamps > days).any())) and not keep_times:  # Daily bars may carry a closing time.
+    times: Any = pd.Series(stamps - days).groupby(days).min() if (stamps > days).any() else None
+    if times is not None and not keep_times:  # Daily bars may carry a closing time.
         keys = [of_asset * np.int64(len(days)) + pd.factorize(own)[0][on_date] for own in (days, stamps)]
         stamps = days if len(pd.unique(keys[0][usable])) == len(pd.unique(keys[1][usable])) else stamps
     (dates, rows_at), (assets, columns_at) = _axis(stamps, on_date, usable), _axis(names, of_asset, usable)
@@ -80,7 +81,7 @@ def place(rows: Rows, options: ReadOptions, problems: Problems, cell_bytes: int,
     cells = (rows_at * len(assets))[on_date]
     cells += columns_at.astype(np.int32)[of_asset]
     cells[~usable] = -1
-    grid = Grid(pd.DatetimeIndex(dates), pd.Index(assets, dtype=str), cells, decimal, by_day, timed)
+    grid = Grid(pd.DatetimeIndex(dates), pd.Index(assets, dtype=str), cells, decimal, by_day, times)
     if np.count_nonzero(grid.scatter(np.array(True), bool, False)) < np.count_nonzero(usable):
         screen.drop_duplicates(cells)
     seen: dict[str, str] = {}
