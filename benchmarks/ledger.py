@@ -8,9 +8,9 @@ import vectorbt
 
 import bfx
 from benchmarks.measuring import Row, seconds
+from bfx.engine.costs import Costs
 from bfx.engine.forecast.timing import Timing
 from bfx.engine.targets import Targets
-from bfx.engine.trading.ledger import Costs
 from bfx.engine.trading.simulator import simulate
 from bfx.engine.trading.venue import Venue
 

@@ -5,6 +5,7 @@ import glob
 import inspect
 import json
 import os
+import re
 import tomllib
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -24,6 +25,7 @@ _Keywords = ParamSpec("_Keywords")
 _Settings = TypeVar("_Settings", bound=DataSettings)
 _Output = TypeVar("_Output")
 
+EARLIER_DEFAULT = "mu-over-sigma+gate"
 _OWNERS = ("model", "strategy")
 _PATHS = ("data", "formulas", "factor_data", "forecasts", "weights", "benchmark", "holdings")
 _SEPARATORS = {"model": "\n", "strategy": "+", "factors": ","}  # Of the names in a setting
@@ -54,7 +56,7 @@ def takes(
 def resolve(kind: type[_Settings], given: Mapping[str, Any]) -> _Settings:
     """Defaults, then the config file, then keywords, then `set`."""
     saved = _read_config(given["config"]) if given.get("config") else {}
-    saved = saved.get("settings", {}) if "format_version" in saved else saved
+    saved = _settings_of(saved) if "format_version" in saved else saved
     others = {*fields_of(SweepSettings), *fields_of(PredictSettings)} - set(fields_of(kind))
     values = flatten({key: value for key, value in saved.items() if key not in others})
     explicit = flatten(given)
@@ -69,6 +71,19 @@ def resolve(kind: type[_Settings], given: Mapping[str, Any]) -> _Settings:
         if isinstance(value, str) and value == _IN_MEMORY:
             raise BfxError(f"That run was given its {key} as a Python object, so pass {key} again.")
     return changed(kind(), values)
+
+
+def _settings_of(manifest: Mapping[str, Any]) -> dict[str, Any]:
+    """In format 1, `sigma-gate` named another book, which is the one to repeat."""
+    settings = dict(manifest.get("settings", {}))
+    if manifest["format_version"] == 1:
+        for place in (settings, settings.get("grid") or {}):
+            if "strategy" in place:
+                text = re.sub(
+                    r"(?<![\w/\\:-])sigma-gate(?![\w./\\-])", EARLIER_DEFAULT, json.dumps(place["strategy"])
+                )
+                place["strategy"] = json.loads(text)
+    return settings
 
 
 def changed(settings: _Settings, values: Mapping[str, Any]) -> _Settings:

@@ -17,7 +17,7 @@ import xxhash
 
 from bfx.errors import BfxError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 PARTS = "parts"
 _PART = re.compile(r"\d{6}(-[0-9a-f]{16})?\.parquet")  # The first point, and a checksum

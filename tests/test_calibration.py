@@ -128,8 +128,10 @@ def test_risk_equals_empyrical(result):
     assert result.drawdowns["depth"].iloc[0] == summary["max_drawdown"]
 
 
-def test_the_break_even_cost_breaks_even(result):
-    again = bfx.backtest(small_market(), cost_bps=result.summary["break_even_bps"].iloc[0], **QUICK)
+def test_the_break_even_cost_breaks_even():
+    fixed = QUICK | {"strategy": "mu"}  # The optimiser would trade less as costs rose.
+    even = bfx.backtest(small_market(), **fixed).summary["break_even_bps"].iloc[0]
+    again = bfx.backtest(small_market(), cost_bps=even, **fixed)
     assert again.summary["sharpe"].iloc[0] == approx(0, abs=0.02)
 
 

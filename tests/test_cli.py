@@ -77,7 +77,7 @@ def test_a_manifest_repeats_a_run_and_flags_win_over_it(backtest, cli):
     assert first.manifest["settings"] == second.manifest["settings"]
     pd.testing.assert_frame_equal(first.returns, second.returns, check_exact=True)
     other = bfx.backtest(config="first/manifest.json", strategy="mu")
-    assert other.summary["sharpe"].iloc[0] == first.controls["sharpe"].iloc[0]
+    assert other.summary["sharpe"].iloc[0] == first.steps["sharpe"].iloc[0]
 
 
 def test_a_manifest_says_when_the_data_has_changed(backtest):

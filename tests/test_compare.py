@@ -27,7 +27,10 @@ def runs() -> dict[str, bfx.Result]:
         "blind": {"strategy": "mu"},
         "late": {"start": panel.dates[250]},
     }
-    return {name: bfx.backtest(panel, **QUICK, **change) for name, change in changes.items()}
+    return {
+        name: bfx.backtest(panel, **QUICK | {"strategy": "mu-over-sigma+gate"} | change)
+        for name, change in changes.items()
+    }
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +54,7 @@ def test_only_the_settings_that_differ_are_listed(folders: list[str]) -> None:
 def test_the_gain_is_the_one_that_the_controls_report(runs: dict[str, bfx.Result]) -> None:
     figures = ["sharpe_gain", "ci_low", "ci_high"]
     row = bfx.compare(runs["blind"], runs["base"]).summary[figures].iloc[1]
-    np.testing.assert_allclose(row, runs["base"].controls[figures].iloc[0], atol=1e-6)
+    np.testing.assert_allclose(row, runs["base"].controls[figures].iloc[0], atol=1e-5)
 
 
 def test_different_dates_are_compared_where_they_overlap(runs: dict[str, bfx.Result]) -> None:

@@ -177,7 +177,14 @@ def test_vectorbt_refuses_by_name(settings, named):
 @pytest.fixture(scope="module")
 def costly():
     return bfx.backtest(
-        small_market(), capital=3e7, sell_bps=12, market="cn", fill="open", cache=False, **QUICK
+        small_market(),
+        strategy="mu",
+        capital=3e7,
+        sell_bps=12,
+        market="cn",
+        fill="open",
+        cache=False,
+        **QUICK,
     )
 
 

@@ -181,7 +181,15 @@ def test_a_column_that_holds_the_future_stops_the_run(bars, sign):
 def test_the_audit_passes_built_ins(settings):
     audit = bfx.audit(small_market(), **QUICK | settings)
     assert audit.passed, audit.sentence
-    assert list(audit.audit["stage"]) == ["factors", "forecasts", "intervals", "strategy", "ledger", "ledger"]
+    assert list(audit.audit["stage"]) == [
+        "factors",
+        "forecasts",
+        "intervals",
+        "strategy",
+        "ledger",
+        "ledger",
+        "costs",
+    ]
 
 
 def test_a_leak_through_a_sparse_column_is_caught():
@@ -220,3 +228,29 @@ def test_a_second_table_in_another_time_zone_is_refused(as_text):
     for settings in ({"weights": other}, {"factor_data": other, "factors": "weight"}):
         with pytest.raises(bfx.BfxError, match="5 hours apart"):
             bfx.backtest(prices, **settings)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"capital": 1e8, "set": {"strategy.stop": 1, "strategy.target_volatility": 0.05}},
+        {
+            "lag": 2,
+            "set": {"strategy.long_only": True, "strategy.neutral": "sector", "strategy.max_turnover": 9},
+        },
+        {"strategy": "top-k+stop-loss", "lag": 0, "set": {"strategy.top": 8, "strategy.rebalance": "weekly"}},
+    ],
+)
+def test_policies_never_learn_what_hindsight_knows(settings):
+    """The cut falls inside a bad tick, a split, a halt and a gap, which later rows will each explain."""
+    panel = small_market()
+    columns = {name: panel[name].copy() for name in ("open", "high", "low", "close", "volume")}
+    tick, split, halt, gap, dead = np.flatnonzero(panel.members[200:].all(axis=0))[:5]
+    for name, values in columns.items():
+        values[CUT - 30 :, split] *= 4 if name == "volume" else 0.25
+        values[CUT - 2 : CUT + 2, tick] *= 1 if name == "volume" else 10
+        values[CUT - 40 : CUT + 30, gap] = values[CUT - 3 : CUT + 3, halt] = values[CUT - 25 :, dead] = NAN
+    dirty = panel.with_columns(**columns)
+    expected = decisions(dirty, **settings)[1]
+    for other in (scrambled(dirty, CUT, 0), dirty.between(0, CUT + 1).to_frame()):
+        pd.testing.assert_frame_equal(expected, decisions(other, **settings)[1], check_exact=True)

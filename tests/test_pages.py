@@ -348,7 +348,7 @@ def test_report_replaces_nothing_else(run: bfx.Result, tmp_path: Path) -> None:
     for out, message in (
         (file, "--overwrite"),
         (tmp_path, "is a folder"),
-        (file / "page.html", "Could not write"),
+        (file / "page.html", "Cannot write"),
     ):
         with pytest.raises(bfx.BfxError, match=message):
             bfx.write_report(run, out)

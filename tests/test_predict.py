@@ -11,6 +11,7 @@ import bfx
     [
         {"model": "mc-dropout", "strategy": "gate-delever+stop-loss"},
         {"strategy": "top-k", "set": {"strategy.top": 5}},
+        {"capital": 1e8, "set": {"strategy.target_volatility": 0.05, "strategy.neutral": "sector"}},
     ],
 )
 @pytest.mark.parametrize("row", [235, 333])
@@ -27,7 +28,10 @@ def test_a_prediction_equals_that_date_in_a_later_backtest(settings, row):
 
 def test_each_abstention_has_its_reason():
     book = bfx.predict(
-        small_market(), set={"strategy.keep": 0.6, "strategy.hold": 1, "strategy.buffer": 0}, **QUICK
+        small_market(),
+        strategy="mu+gate",
+        set={"strategy.keep": 0.6, "strategy.hold": 1, "strategy.buffer": 0},
+        **QUICK,
     ).book
     gated = book["reason"] == "gate: high novelty"
     assert gated.equals(book["target"] == 0)
@@ -42,6 +46,9 @@ def test_a_share_orders_come_in_board_lots(tmp_path):
     )
     (tmp_path / "held.csv").write_text("Ticker;Shares\n000001;1250\n600001;130\n")
     settings = {"forecasts": forecasts, "strategy": "top-k", "set": {"strategy.top": 2}, "capital": 100_000}
+    kept = bfx.predict(prices, holdings=tmp_path / "held.csv", **settings).orders
+    assert list(kept["asset"]) == ["000001", "600001"]  # A real holding stays while inside the buffer.
+    settings["set"]["strategy.drop_buffer"] = 0
     orders = bfx.predict(prices, holdings=tmp_path / "held.csv", **settings).orders
     np.testing.assert_array_equal(orders["shares"], [3700, 1600, -130])
     with pytest.raises(bfx.BfxError, match="GHOST"):

@@ -6,10 +6,14 @@ import pytest
 from markets import NAN, QUICK, long_table, random_walks, small_market, stacked, wide
 
 import bfx
+from bfx.engine.costs import Costs
 from bfx.engine.forecast.forecast import Forecast
 from bfx.engine.forecast.timing import Timing
+from bfx.engine.trading.simulator import SimulatedBroker
+from bfx.engine.trading.venue import Venue
 from bfx.strategies import STEPS, STRATEGIES
-from bfx.strategies.strategy import Strategy, name_of
+from bfx.strategies.naming import name_of
+from bfx.strategies.strategy import Strategy
 
 approx = pytest.approx
 
@@ -26,7 +30,8 @@ def known_from(mu, sigma=None, panel=None, lag=1):
 
 
 def targets(strategy, known, **changes):
-    return Strategy.named(strategy, changes).targets(known).weights
+    broker = SimulatedBroker(Venue(known.panel, known.rows, known.timing, hindsight=False), Costs())
+    return Strategy.named(strategy, changes).targets(known, broker).weights
 
 
 def after(step, known, values=None, **changes):
@@ -121,13 +126,19 @@ def test_a_stop_exits_after_the_lag_and_waits():
     assert targets("mu", known, stop=2, cooldown=2)[:, 0].tolist() == [0.5, 0.5, 0.5, 0, 0, 0.5, 0.5]
 
 
-def test_a_volatility_target_is_met():
-    result = bfx.backtest(small_market(), set={"strategy.target_volatility": 0.04}, **QUICK)
+@pytest.mark.parametrize("strategy", ["sigma-gate", "mu"])
+def test_a_volatility_target_is_met(strategy):
+    result = bfx.backtest(
+        small_market(), strategy=strategy, set={"strategy.target_volatility": 0.04}, **QUICK
+    )
     assert result.returns["net_return"][40:].std() * 261**0.5 == approx(0.04, rel=0.25)
 
 
 def test_a_band_cuts_trading():
-    plain, banded = (bfx.backtest(small_market(), set={"strategy.band": band}, **QUICK) for band in (0, 0.01))
+    plain, banded = (
+        bfx.backtest(small_market(), strategy="mu", set={"strategy.band": band}, **QUICK)
+        for band in (0, 0.01)
+    )
     assert len(banded.trades) < 0.6 * len(plain.trades)
 
 
@@ -135,7 +146,8 @@ def test_a_band_cuts_trading():
 def test_named_strategies_are_dollar_neutral(strategy):
     book = wide(bfx.backtest(small_market(), strategy=strategy, **QUICK).positions, "target")
     assert book.sum(axis=1).abs().max() < 1e-9
-    assert 0.1 < book.abs().sum(axis=1).min() <= book.abs().sum(axis=1).max() < 1 + 1e-9
+    most = 2 if strategy == "sigma-gate" else 1
+    assert 0.1 < book.abs().sum(axis=1).min() <= book.abs().sum(axis=1).max() < most + 1e-9
 
 
 def test_scaling_comes_last_however_steps_are_listed():
@@ -194,3 +206,90 @@ def test_recorded_settings_repeat_steps_that_share_a_name():
     assert "hold" not in map(
         name_of, Strategy.named("mu", Strategy.named("mu").settings() | {"top": 5}).steps
     )
+
+
+def names_of(request, **changes):
+    return "+".join(map(name_of, Strategy.named(request, changes).steps))
+
+
+def test_a_step_is_applied_once_and_in_one_order():
+    assert Strategy.named("sigma-gate+delever") == Strategy.named("gate-delever")
+    assert Strategy.named("shrink+mu-over-sigma") == Strategy.named("mu-over-sigma+shrink+mu-over-sigma")
+
+
+def test_another_way_to_size_replaces_the_defaults_optimiser():
+    assert names_of("sigma-gate") == names_of("gate+optimize") == "gate+optimize"
+    assert names_of("sigma-gate", top=5) == names_of("sigma-gate+top-k") == "mu-over-sigma+gate+top-k"
+    assert names_of("sigma-gate", score_sigma="aleatoric") == "mu-over-sigma+gate+long-short+hold"
+    assert names_of("sigma-gate", hold=3, max_weight=0.1) == "gate+optimize+cap+hold"
+    with pytest.raises(bfx.BfxError, match="sizes its book once"):
+        Strategy.named("optimize+top-k")
+
+
+@pytest.mark.parametrize("strategy", ["sigma-gate", "mu"])
+def test_a_cap_holds_after_scaling(strategy):
+    changes = {"strategy.max_weight": 0.04, "strategy.target_volatility": 0.3}
+    book = bfx.backtest(small_market(), strategy=strategy, set=changes, **QUICK).positions
+    assert book["target"].abs().max() == approx(0.04)
+
+
+def test_tied_scores_share_the_weight():
+    known = known_from([2, 1, 1, 1, 0, 0, 0, 0])
+    assert targets("mu", known, quantile=0.25)[0] == approx([1 / 4, *[1 / 12] * 3, *[-1 / 8] * 4])
+    assert targets("mu", known, top=2)[0] == approx([1 / 2, *[1 / 6] * 3, 0, 0, 0, 0])
+
+
+def test_a_gate_keeps_names_that_are_equally_sure():
+    assert np.isfinite(after("gate", known_from(np.arange(10)), keep=0.3)).all()
+
+
+def test_value_weights():
+    table = long_table(
+        close=dict.fromkeys("ABCD", (1, 1)), market_cap={"A": [3, 3], "B": [1, 1], "C": [1, 1], "D": [4, 4]}
+    )
+    known = known_from([[4, 3, 2, 1]] * 2, panel=bfx.read_panel(table))
+    assert targets("mu", known, quantile=0.5, weighting="value")[0] == approx([0.375, 0.125, -0.1, -0.4])
+    assert targets("mu", known, quantile=0.5, long_only=True)[0] == approx([0.5, 0.5, 0, 0])
+    assert targets("mu", known, top=2, weighting="value")[0] == approx([0.75, 0.25, 0, 0])
+
+
+def test_top_k_counts_only_what_it_really_bought():
+    # A is the first pick, but is halted on the fill bar, and has slipped into the buffer by then.
+    table = long_table(
+        close=dict.fromkeys("ABC", (1, 1, 1)), volume={"A": [1, 0, 1], "B": [1] * 3, "C": [1] * 3}
+    )
+    known = known_from([[3, 2, 1], [2, 3, 1], [2, 3, 1]], panel=bfx.read_panel(table))
+    assert targets("top-k", known, top=1, drop_buffer=1).argmax(axis=1).tolist() == [0, 1, 1]
+
+
+def test_a_stop_counts_no_loss_from_before_a_late_fill():
+    # A's purchase is refused on bar 1, and fills on bar 2, after a fall that would have passed the stop.
+    table = long_table(
+        close={"A": [100, 100, 80, 80], "B": [100] * 4}, volume={"A": [1, 0, 1, 1], "B": [1] * 4}
+    )
+    known = known_from(np.tile([1, -1], (4, 1)), np.tile([0.025, 9], (4, 1)), bfx.read_panel(table))
+    assert targets("mu", known, stop=2)[:, 0].tolist() == [0.5] * 4
+
+
+@pytest.mark.parametrize(
+    ("rule", "days"),
+    [
+        ("weekly", ["03-24", "03-29", "04-06"]),
+        ("Friday", ["03-24", "03-26", "04-06", "04-09"]),
+        ("monthly", ["03-24", "04-01"]),
+        ("quarterly", ["03-24", "04-01"]),
+    ],
+)
+def test_calendar_rebalancing_takes_each_periods_first_bar(rule, days):
+    dates = pd.bdate_range("2021-03-24", "2021-04-09").drop(pd.to_datetime(["2021-04-02", "2021-04-05"]))
+    panel = bfx.read_panel(random_walks(2, len(dates), 0).set_axis(dates))
+    book = targets("mu", known_from(np.tile([1, -1], (len(dates), 1)), panel=panel), rebalance=rule)
+    assert list(dates[np.isfinite(book[:, 0])].strftime("%m-%d")) == days
+
+
+@pytest.mark.parametrize(
+    "changes", [{"rebalance": "fortnightly"}, {"rebalance": 0}, {"neutral": "sector,value"}]
+)
+def test_a_misspelt_rule_is_refused(changes):
+    with pytest.raises(bfx.BfxError, match=f"strategy.{next(iter(changes))}"):
+        Strategy.named("mu", changes)

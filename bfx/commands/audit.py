@@ -15,33 +15,25 @@ from bfx.configuration import recorded, takes
 from bfx.data.checks import inspect
 from bfx.data.factors.factor import Bars
 from bfx.data.factors.table import factor_values
-from bfx.data.panel import Panel, periods_per_year
+from bfx.data.panel import Panel
 from bfx.engine.evaluation.leaks import first_difference
 from bfx.engine.forecast.cache import Cache
-from bfx.engine.targets import Targets
-from bfx.engine.trading import ledger as book
-from bfx.engine.trading.ledger import Costs
-from bfx.engine.trading.simulator import simulate
-from bfx.engine.trading.vectorbt_bridge import replay, simulate_with_vectorbt
-from bfx.engine.trading.venue import Venue
 from bfx.errors import LookAheadError
 from bfx.folders import whole_folder, write_manifest
 from bfx.kernels import Array
-from bfx.pipeline.forecast import Forecasts, make_forecasts, schedule_of
+from bfx.pipeline.forecast import Forecasts, make_forecasts, schedule_of, signals
 from bfx.pipeline.load import Market, describe
 from bfx.pipeline.process import Process
+from bfx.pipeline.reconcile import check_ledger
 from bfx.pipeline.selection import selection_of
 from bfx.pipeline.start import start
-from bfx.pipeline.supplied import supplied_weights
-from bfx.pipeline.trade import costs_of, strategy_of, venue_of
+from bfx.pipeline.trade import Decisions, decide, desk_of, trade
 from bfx.report.storage import new_manifest, write_tables
-from bfx.report.tables import trade_table
 from bfx.report.terminal import as_text, grid, heading, text
 from bfx.settings import Settings
-from bfx.strategies.strategy import Strategy, name_of
+from bfx.strategies.naming import name_of
 
 _CUTS = (0.3, 0.6, 0.9)  # Shares of the forecast dates
-_TOLERANCE = 1e-9
 _Check = tuple[str, bool, str]  # Stage, whether it passed, and what was seen
 
 
@@ -59,7 +51,7 @@ class Audit:
     @property
     def sentence(self) -> str:
         if self.passed:
-            return "Audit passed: no check found a look-ahead, and the ledger agrees with vectorbt."
+            return "Audit passed: no check found a look-ahead, and the ledger and its costs hold up."
         first = self.audit[~self.audit["passed"]].iloc[0]
         return f"Audit failed at the {first['stage']} stage. {first['detail']}"
 
@@ -90,9 +82,7 @@ def audit(settings: Settings) -> Audit:
     # A cache of its own: only a window whose every input is unchanged escapes training again.
     with tempfile.TemporaryDirectory(prefix="bfx-") as scratch:
         try:
-            checks.extend(
-                _checks(settings, market, strategy_of(settings), replace(process, cache=Cache(Path(scratch))))
-            )
+            checks.extend(_checks(settings, market, replace(process, cache=Cache(Path(scratch)))))
         except LookAheadError as error:
             checks.append((error.stage, False, str(error)))
     manifest = new_manifest(
@@ -117,24 +107,22 @@ def scrambled(panel: Panel, last_kept: int, seed: int) -> Panel:
     return replace(panel, columns=columns)
 
 
-def _checks(settings: Settings, market: Market, strategy: Strategy, process: Process) -> Iterator[_Check]:
+def _checks(settings: Settings, market: Market, process: Process) -> Iterator[_Check]:
     panel = market.panel
-    if settings.weights is not None:
-        yield "strategy", True, "Not tested: --weights were decided elsewhere."
-        weights = supplied_weights(settings, panel)
-        targets, rows = weights.targets, weights.rows
-    else:
-        if settings.forecasts is None:
-            yield _check_factors(settings, panel)
-        forecasting = make_forecasts(settings, market, process)
-        rows, expected = forecasting.forecast.rows, _stages(forecasting, strategy)
+    if settings.weights is None and settings.forecasts is None:
+        yield _check_factors(settings, panel)
+    source = signals(settings, market, process)
+    trading = trade(replace(settings, simulator="native"), market, source)
+    if isinstance(source, Forecasts):
+        rows, expected = source.rows, _stages(source, trading.decisions)
         for cut in _cuts(rows):
             prices = scrambled(market.inspection.unrepaired, cut, settings.seed)
             altered = replace(market, inspection=inspect(prices, settings.repair, trust_last=True))
-            found = _stages(make_forecasts(settings, altered, process), strategy)
+            other = make_forecasts(settings, altered, process)
+            broker = desk_of(settings, altered, other).broker(trading.costs)
+            found = _stages(other, decide(trading.decisions.strategy, other.known, broker))
             for (stage, name), values in expected.items():
                 _compare(stage, name, values, found[stage, name], panel, rows.start, cut)
-        strategy.refuse_look_ahead(forecasting.known)
         for stage in ("forecasts", "intervals", "strategy"):
             supplied = stage == "forecasts" and settings.forecasts is not None
             yield (
@@ -142,8 +130,9 @@ def _checks(settings: Settings, market: Market, strategy: Strategy, process: Pro
                 True,
                 "Not tested: --forecasts were made elsewhere." if supplied else _unmoved(panel, rows),
             )
-        targets = strategy.targets(forecasting.known)
-    yield from _check_ledger(targets, venue_of(settings, market, rows), costs_of(settings))
+    else:
+        yield "strategy", True, "Not tested: --weights were decided elsewhere."
+    yield from check_ledger(trading)
 
 
 def _cuts(rows: slice) -> list[int]:
@@ -165,7 +154,7 @@ def _check_factors(settings: Settings, panel: Panel) -> _Check:
     return "factors", True, _unmoved(panel, rows)
 
 
-def _stages(forecasting: Forecasts, strategy: Strategy) -> dict[tuple[str, str], Array]:
+def _stages(forecasting: Forecasts, decisions: Decisions) -> dict[tuple[str, str], Array]:
     """Everything that a run decides, in the order in which a leak would spread."""
     forecast = forecasting.forecast
     stages = {
@@ -175,7 +164,7 @@ def _stages(forecasting: Forecasts, strategy: Strategy) -> dict[tuple[str, str],
         ("forecasts", "Novelty"): forecast.sigma_of("novelty"),
         ("intervals", "The intervals' width"): forecasting.evaluation.intervals.widths,
     }
-    books = zip(strategy.steps, strategy.books(forecasting.known)[1:], strict=True)
+    books = zip(decisions.strategy.steps, decisions.books[1:], strict=True)
     return stages | {
         ("strategy", f"Step {place} ({name_of(step)})"): after.values
         for place, (step, after) in enumerate(books, 1)
@@ -190,31 +179,3 @@ def _compare(stage: str, name: str, values: Array, other: Array, panel: Panel, f
             f"{panel.dates[cut]:%Y-%m-%d} was scrambled.",
             stage,
         )
-
-
-def _check_ledger(targets: Targets, venue: Venue, costs: Costs) -> Iterator[_Check]:
-    columns = {name: values for name, values in venue.panel.columns.items() if not name.startswith("limit_")}
-    plain_venue = Venue(replace(venue.panel, columns=columns), venue.rows, venue.timing)
-    plain = Targets(targets.weights), plain_venue, Costs(costs.buy, costs.buy, cash_limit=False)
-    native = simulate(*plain, detail=False)
-    if not native.ruined:
-        yield _agreement(
-            "the same targets, with plain costs", native.equity, simulate_with_vectorbt(*plain).equity
-        )
-
-    ledger = simulate(targets, venue, costs)
-    bars = len(ledger.flows) - ledger.ruined
-    close = pd.DataFrame(venue.close, venue.dates, venue.panel.assets)[: len(ledger.flows)]
-    portfolio = replay(
-        close,
-        trade_table(ledger, venue.fill_price, venue.dates, venue.panel.assets),
-        ledger.flows[:, book.BORROW],
-        periods_per_year(venue.panel.dates, venue.rows),
-    )
-    equity = portfolio.value().to_numpy() / portfolio.init_cash
-    yield _agreement("the run's own trades, with every cost", ledger.equity[:bars], equity[:bars])
-
-
-def _agreement(what: str, native: Array, theirs: Array) -> _Check:
-    gap = float(np.max(np.abs(native - theirs) / np.maximum(native, 1), initial=0))
-    return "ledger", gap < _TOLERANCE, f"Equity differs from vectorbt's by {gap:.0e} on {what}."

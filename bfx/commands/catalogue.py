@@ -9,7 +9,8 @@ from bfx.data.factors.selection import factor_sets
 from bfx.engine.forecast.models import MODELS
 from bfx.parameters import fields_of, values_of
 from bfx.strategies import STEPS, STRATEGIES
-from bfx.strategies.strategy import Strategy, name_of
+from bfx.strategies.naming import name_of
+from bfx.strategies.strategy import Strategy
 
 
 def catalogue() -> pd.DataFrame:

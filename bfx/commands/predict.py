@@ -1,26 +1,31 @@
 """The newest date's forecasts and target book, by the backtest's own code path."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from bfx.configuration import takes
 from bfx.data.checks.problems import combine
+from bfx.engine.costs import has_traded_value
 from bfx.errors import BfxError
 from bfx.kernels import Array
 from bfx.pipeline.defaults import requested_rows
 from bfx.pipeline.forecast import make_forecasts
-from bfx.pipeline.orders import list_orders
+from bfx.pipeline.orders import held_weights, list_orders
 from bfx.pipeline.process import Process
 from bfx.pipeline.recording import describe_run
 from bfx.pipeline.start import start
 from bfx.pipeline.today import check_today
-from bfx.pipeline.trade import strategy_of
+from bfx.pipeline.trade import costs_of, decide, desk_of, strategy_of
 from bfx.report.storage import new_manifest
 from bfx.report.tables import forecast_table, keyed_table
 from bfx.report.target_book import TargetBook
 from bfx.settings import PredictSettings
+from bfx.strategies.naming import name_of
 from bfx.strategies.step import Book, Stage
-from bfx.strategies.strategy import Strategy, name_of, targets_of
+from bfx.strategies.strategy import Strategy
 
 
 @takes(PredictSettings)
@@ -44,9 +49,13 @@ def predict(settings: PredictSettings) -> TargetBook:
         raise BfxError(
             f"--forecasts has nothing for {panel.dates[row]:%Y-%m-%d}. Add that date, or use --end."
         )
-    strategy.refuse_look_ahead(forecasting.known)
-    books = strategy.books(forecasting.known)
-    target, leverage = targets_of(books[-1]).weights[-1], float(np.ravel(books[-1].leverage)[-1])
+    desk, costs = desk_of(settings, market, forecasting), costs_of(settings)
+    if not has_traded_value(panel):
+        costs = replace(costs, capital=None)
+    broker = desk.broker(costs, held_weights(settings, panel, row))
+    decisions = decide(strategy, forecasting.known, broker)
+    books, findings = decisions.books, findings + decisions.findings
+    target, leverage = decisions.targets.weights[-1], float(decisions.leverage[-1])
     if np.isnan(target).all():
         findings = findings.noting("This is not a rebalance date: holdings are left alone.")
 
@@ -79,7 +88,7 @@ def predict(settings: PredictSettings) -> TargetBook:
     return outlook
 
 
-def _abstentions(strategy: Strategy, books: list[Book]) -> Array:
+def _abstentions(strategy: Strategy, books: Sequence[Book]) -> Array:
     """(asset,) why the last date adds nothing to a name, or "". Earlier slices may still hold it."""
     reasons = np.where(np.isnan(books[0].values[-1]), "no forecast", "").astype(object)
     for step, before, after in zip(strategy.steps, books, books[1:], strict=False):

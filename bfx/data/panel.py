@@ -128,6 +128,14 @@ class Panel:
         return members
 
     @cached_property
+    def last_sector(self) -> Array:
+        """`sector`, carried through the bars that do not state it. All -1 without the column."""
+        sectors = np.array(self["sector"]) if "sector" in self else np.full(self.shape, -1, np.int16)
+        for row in np.flatnonzero((sectors[1:] < 0).any(axis=1) & ("sector" in self)) + 1:
+            np.copyto(sectors[row], sectors[row - 1], where=sectors[row] < 0)
+        return sectors
+
+    @cached_property
     def traded(self) -> Array:
         """True where there is a price and the volume is not zero."""
         priced: Array = np.isfinite(self.close)

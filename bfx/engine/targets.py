@@ -1,7 +1,12 @@
-"""The hand-off from a strategy to the ledger."""
+"""The hand-off from a strategy to the ledger, and what passes between a policy and its account."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Protocol
 
+import numpy as np
+
+from bfx.engine.costs import Costs, Frictions
 from bfx.kernels import Array
 
 
@@ -9,8 +14,44 @@ from bfx.kernels import Array
 class Targets:
     """(date, asset) fractions of equity, each decided at that date's close. NaN leaves a holding alone.
 
-    A holding within `band` of a target other than zero is left alone too.
+    So does `untouched`, where a policy chose to keep what it held, and a holding within `band` of a
+    target other than zero.
     """
 
     weights: Array
     band: float = 0.0
+    untouched: Array | None = None
+
+    @property
+    def ordered(self) -> Array:
+        """The weights to trade to, and NaN elsewhere."""
+        return self.weights if self.untouched is None else np.where(self.untouched, np.nan, self.weights)
+
+    def scaled(self, factor: float) -> "Targets":
+        return replace(self, weights=self.weights * factor)
+
+
+class Holdings(NamedTuple):
+    """An account at the close of a bar, worked out from that bar and earlier ones alone."""
+
+    weights: Array  # (asset,) held now
+    expected: Array  # (asset,) held once the orders already placed have filled
+    equity: float  # In units of starting equity
+    turnover: float  # Purchases plus sales so far, each over the equity of its bar
+
+
+# Decides one bar from the holdings: (asset,) weights to trade to, with NaN to leave a holding alone.
+Policy = Callable[[int, Holdings], Array]
+
+
+class Broker(Protocol):
+    """What a policy trades through. Nothing here is known with hindsight."""
+
+    @property
+    def costs(self) -> Costs: ...
+
+    @property
+    def frictions(self) -> Frictions: ...
+
+    def follow(self, policy: Policy, bars: Array, band: float) -> None:
+        """Open an account, ask `policy` at the close of each of `bars`, and fill its orders."""

@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 
 from bfx.data.as_of import shared_bars
-from bfx.data.factors.operators import change, cs_mean
+from bfx.data.factors.operators import change, cs_sum, shift
 from bfx.data.panel import Panel
 from bfx.data.readers import ReadOptions, read_panel
 from bfx.engine.forecast.timing import marks
+from bfx.engine.risk.benchmark import benchmark_weights
 from bfx.errors import BfxError
 from bfx.kernels import Array
 from bfx.pipeline.findings import Findings
@@ -18,12 +19,12 @@ from bfx.settings import Settings
 
 
 def benchmark_returns(settings: Settings, market: Market, rows: slice) -> tuple[Array, Findings]:
-    """(date,) the return of --benchmark, or else of equal weights in the previous bar's members.
+    """(date,) the return of --benchmark, or else of the previous bar's benchmark weights.
 
     It is NaN on a bar that the benchmark lacks, and the next one holds the whole span. The first is 0.
     """
     if settings.benchmark is None:
-        returns = _members_mean(market)[rows]
+        returns = _weighted_mean(market)[rows]
         returns[0] = 0.0  # The run starts at this close.
         return returns, Findings()
     index = _read_index(settings)
@@ -45,13 +46,15 @@ def benchmark_returns(settings: Settings, market: Market, rows: slice) -> tuple[
     return returns, findings
 
 
-def _members_mean(market: Market) -> Array:
+def _weighted_mean(market: Market) -> Array:
     with np.errstate(all="ignore"):
         moves = change(marks(market.settled).astype(np.float32))
     # A name on holiday counts, with its move when it is back. One that never returns counts no longer.
     returning = np.logical_or.accumulate(np.isfinite(market.panel.close)[::-1])[::-1]
-    moves[1:][~(market.panel.members[:-1] & (returning[:-1] | (moves[1:] != 0)))] = np.nan
-    return np.array(cs_mean(moves)[:, 0])
+    weights = shift(benchmark_weights(market.panel))
+    weights[1:] *= np.isfinite(moves[1:]) & (returning[:-1] | (moves[1:] != 0))
+    with np.errstate(all="ignore"):
+        return np.array(cs_sum(moves * weights)[:, 0] / cs_sum(weights)[:, 0])
 
 
 def _read_index(settings: Settings) -> Panel:

@@ -1,26 +1,29 @@
-"""Did sigma help? The same forecasts and costs, with sigma taken away in four ways."""
+"""Did sigma help? The same forecasts, steps and costs, with sigma flattened or swapped."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from operator import call
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
-import xxhash
 
+from bfx.engine.evaluation import stand_ins
 from bfx.engine.evaluation.bootstrap import ROUNDING, sharpe_gain_interval, sign_of_gain
-from bfx.engine.evaluation.performance import brief
-from bfx.engine.forecast.forecast import Forecast
+from bfx.engine.evaluation.performance import brief, excess_returns, sharpe
 from bfx.engine.targets import Targets
-from bfx.engine.trading.ledger import Costs, Ledger
+from bfx.engine.trading.ledger import Ledger
 from bfx.engine.trading.simulator import simulate
-from bfx.engine.trading.venue import Venue
-from bfx.kernels import Array, in_threads, kernel
+from bfx.kernels import Array, in_threads
+from bfx.pipeline.forecast import Forecasts
+from bfx.pipeline.trade import Trading
 from bfx.strategies.known import Known
-from bfx.strategies.step import Stage, Step
-from bfx.strategies.strategy import Strategy, name_of
+from bfx.strategies.naming import name_of
+from bfx.strategies.optimizer.step import Optimize
+from bfx.strategies.step import Stage, Step, find
+from bfx.strategies.strategy import Strategy
 
 HELPS, HURTS, NO_EVIDENCE = "helps", "hurts", "no evidence"
+_ORDER = ("mu", "no-risk-model", "volatility", "shuffled", "equal-exposure")
 
 
 @dataclass(frozen=True)
@@ -33,90 +36,104 @@ class Verdict:
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """A strategy's ledger, and the means to run variations of the strategy beside it."""
+    """Variations of a run's strategy beside its own ledger. Long-only books are compared on excess return."""
 
-    strategy: Strategy
-    sigma_steps: Sequence[Step]
-    known: Known
-    venue: Venue
-    costs: Costs
-    ledger: Ledger
-    periods: float
-    _ledgers: dict[tuple[int, ...], Ledger] = field(default_factory=dict)
+    forecasts: Forecasts
+    trading: Trading
+    jobs: int | None
 
-    def verdict(self, forecast: Forecast, seed: int, jobs: int | None) -> Verdict:
-        known = self.known
+    def verdict(self, seed: int) -> Verdict | None:
+        """None if the strategy does not use sigma."""
+        known, forecast, strategy = (
+            self.forecasts.known,
+            self.forecasts.forecast,
+            self.trading.decisions.strategy,
+        )
+        if not strategy.uses_sigma(self.trading.decisions.books, known, forecast):
+            return None
+        flat, own = stand_ins.flattened(forecast), self.trading.ledger
 
         def blind() -> dict[str, Ledger]:
-            steps = [step for step in self.strategy.steps if step not in self.sigma_steps]
-            targets = Strategy.named(steps).targets(known)
-            ledger = self._ledgers[_key(steps)] = self._simulate(targets)
-            scale = self.ledger.gross_exposure.mean() / max(ledger.gross_exposure.mean(), 1e-12)
-            return {
-                "mu": ledger,
-                "equal-exposure": self._simulate(replace(targets, weights=targets.weights * scale)),
-            }
+            targets = self._targets(strategy, known.with_sigma_of(flat, steady=True))
+            ledger = self._simulate(targets)
+            scale = own.gross_exposure.mean() / max(ledger.gross_exposure.mean(), 1e-12)
+            return {"mu": ledger, "equal-exposure": self._simulate(targets.scaled(scale))}
 
-        def stand_ins() -> dict[str, Ledger]:
-            volatility = np.where(np.isnan(forecast.mu), np.float32("nan"), known.volatility)
-            ring = np.argsort(
-                [xxhash.xxh3_64_intdigest(name.encode(), seed) >> 1 for name in known.panel.assets]
-            )
-            changes = {"volatility": lambda _: volatility, "shuffled": lambda sigma: _from_next(sigma, ring)}
-            return {
-                name: self._simulate(self.strategy.targets(known.with_forecast(forecast.with_sigmas(change))))
-                for name, change in changes.items()
-            }
+        def control(name: str, swapped: Callable[[], Known]) -> dict[str, Ledger]:
+            return {name: self._simulate(self._targets(strategy, swapped()))}
 
-        first, second = in_threads(call, (blind, stand_ins), jobs)
-        ledgers = {
-            name: (first | second)[name] for name in ("mu", "volatility", "shuffled", "equal-exposure")
+        swaps = {
+            "volatility": lambda: known.with_sigma_of(stand_ins.from_volatility(forecast, known.volatility)),
+            "shuffled": lambda: known.with_sigma_of(stand_ins.shuffled(forecast, known.panel.assets, seed)),
         }
-        rows = [
-            {"control": name, **brief(ledger, self.periods), **self._gain(self.ledger, ledger)}
-            for name, ledger in ledgers.items()
+        if find(strategy.steps, Optimize):
+            swaps["no-risk-model"] = lambda: known.with_sigma_of(flat, correlated=False, steady=True)
+        jobs: list[Callable[[], dict[str, Ledger]]] = [
+            blind,
+            *(partial(control, *swap) for swap in swaps.items()),
         ]
-        controls = pd.DataFrame(rows)
+        done = {
+            name: ledger
+            for part in in_threads(lambda job: job(), jobs, self.jobs)
+            for name, ledger in part.items()
+        }
+        ledgers = {name: done[name] for name in _ORDER if name in done}
+        controls = pd.DataFrame(
+            [
+                {"control": name, **self._brief(ledger), **self._gain(own, ledger)}
+                for name, ledger in ledgers.items()
+            ]
+        )
         returns = {name: self._returns(ledger) for name, ledger in ledgers.items()}
-        return Verdict(controls, returns, *judge(controls))
+        return Verdict(controls, returns, *judge(controls, own.long_only))
 
-    def attribution(self) -> pd.DataFrame:
-        """The plain book, and then each further step added in order, against the row before."""
-        steps = self.strategy.steps
-        plain = [
-            step
-            for step in steps
-            if step not in self.sigma_steps and (step.stage == Stage.SIZE or name_of(step) == "hold")
+    def step_by_step(self) -> pd.DataFrame:
+        """The plainest book, and then each further step added in order, against the row before."""
+        steps = self.trading.decisions.strategy.steps
+        optimize = find(steps, Optimize)
+        included = [
+            step for step in steps if step.stage == Stage.SIZE or (name_of(step) == "hold" and not optimize)
         ]
-        before, included = self._ledger_of(plain), list(plain)
-        rows = [{"step": "mu", **brief(before, self.periods)}]
-        for added in (step for step in steps if step not in plain):
+        rungs = [("mu", list[Step]())] if optimize and not optimize.against_benchmark else []
+        rungs.append(("optimize" if optimize else "mu", list(included)))
+        for added in [step for step in steps if step not in included]:
             included.append(added)
-            after = self._ledger_of([step for step in steps if step in included])
-            rows.append({"step": name_of(added), **brief(after, self.periods), **self._gain(after, before)})
-            before = after
-        table = pd.DataFrame(rows, columns=[*rows[0], *self._gain(before, before)])
+            rungs.append((name_of(added), [step for step in steps if step in included]))
+        ledgers = [
+            *in_threads(self._ledger_of, [own for _, own in rungs[:-1]], self.jobs),
+            self.trading.ledger,
+        ]
+        rows = [
+            {"step": name, **self._brief(ledger), **(self._gain(ledger, ledgers[place - 1]) if place else {})}
+            for place, ((name, _), ledger) in enumerate(zip(rungs, ledgers, strict=True))
+        ]
+        table = pd.DataFrame(rows, columns=[*rows[0], *self._gain(ledgers[0], ledgers[0])])
         return table.astype({"verdict": "str"})
 
     def _ledger_of(self, steps: Sequence[Step]) -> Ledger:
-        if len(steps) == len(self.strategy.steps):
-            return self.ledger
-        return self._ledgers.get(_key(steps)) or self._simulate(Strategy.named(steps).targets(self.known))
+        return self._simulate(self._targets(Strategy.named(steps), self.forecasts.known))
+
+    def _targets(self, strategy: Strategy, known: Known) -> Targets:
+        return strategy.targets(known, self.trading.desk.broker(self.trading.costs))
 
     def _simulate(self, targets: Targets) -> Ledger:
-        return simulate(targets, self.venue, self.costs, detail=False)
+        return simulate(targets, self.trading.desk.venue, self.trading.costs, "totals")
+
+    def _brief(self, ledger: Ledger) -> dict[str, float]:
+        return brief(ledger, self.trading.desk.benchmark, self.trading.desk.periods)
 
     def _returns(self, ledger: Ledger) -> Array:
         """Zero after ruin, so that all books cover the same dates."""
-        return np.pad(ledger.net_returns, (0, len(self.venue.dates) - len(ledger.flows)))
+        return np.pad(ledger.net_returns, (0, len(self.trading.desk.benchmark) - len(ledger.flows)))
 
     def _gain(self, ledger: Ledger, other: Ledger) -> dict[str, float | str]:
-        own, theirs = brief(ledger, self.periods), brief(other, self.periods)
-        low, high = sharpe_gain_interval(
-            self._returns(ledger), self._returns(other), self.periods, self.known.timing.horizon
-        )
+        desk, own, theirs = self.trading.desk, self._brief(ledger), self._brief(other)
+        series = [self._returns(ledger), self._returns(other)]
+        if self.trading.ledger.long_only:
+            series = [excess_returns(returns, desk.benchmark) for returns in series]
+        low, high = sharpe_gain_interval(series[0], series[1], desk.periods, desk.venue.timing.horizon)
         return {
-            "sharpe_gain": own["sharpe"] - theirs["sharpe"],
+            "sharpe_gain": sharpe(series[0], desk.periods) - sharpe(series[1], desk.periods),
             "ci_low": low,
             "ci_high": high,
             "drawdown_change": own["max_drawdown"] - theirs["max_drawdown"],
@@ -125,14 +142,19 @@ class Trial:
         }
 
 
-def judge(controls: pd.DataFrame) -> tuple[str, str]:
+def judge(controls: pd.DataFrame, long_only: bool = False) -> tuple[str, str]:
     """One word and one sentence. To help, sigma must beat both no sigma and a shuffled one."""
     rows = controls.set_index("control").to_dict("index")
     blind, shuffled, volatility = rows["mu"], rows["shuffled"], rows["volatility"]
     if np.isnan(blind["ci_low"] + blind["sharpe_gain"]):
         return NO_EVIDENCE, "No evidence that sigma helped: the run has too few bars or trades to tell."
+    measure, without = (
+        ("the information ratio", blind["information_ratio"])
+        if long_only
+        else ("net Sharpe", blind["sharpe"])
+    )
     figures = (
-        f"net Sharpe was {blind['sharpe'] + blind['sharpe_gain']:.2f} with it and {blind['sharpe']:.2f} "
+        f"{measure} was {without + blind['sharpe_gain']:.2f} with it and {without:.2f} "
         f"without (gain {blind['sharpe_gain']:+z.2f}, "
         f"95% interval {blind['ci_low']:+z.2f} to {blind['ci_high']:+z.2f})"
     )
@@ -152,18 +174,3 @@ def judge(controls: pd.DataFrame) -> tuple[str, str]:
         NO_EVIDENCE: "but not clearly more than trailing volatility in its place",
     }
     return HELPS, f"Sigma helped: {figures}, {rival[volatility['verdict']]}."
-
-
-def _key(steps: Sequence[Step]) -> tuple[int, ...]:
-    return tuple(map(id, steps))
-
-
-@kernel
-def _from_next(sigma: Array, ring: Array) -> Array:
-    """Each name takes the sigma of the next in `ring` that has one: the same one for as long as both last."""
-    out = np.full(sigma.shape, np.nan, np.float32)
-    for t in range(len(sigma)):
-        names = ring[~np.isnan(sigma[t][ring])]
-        for k in range(len(names)):
-            out[t, names[k - 1]] = sigma[t, names[k]]
-    return out

@@ -56,6 +56,14 @@ def list_orders(
     return orders.reset_index(drop=True), findings
 
 
+def held_weights(settings: PredictSettings, panel: Panel, row: int) -> Array | None:
+    """(asset,) --holdings as fractions of --capital."""
+    if settings.holdings is None or settings.capital is None:
+        return None
+    values = _holdings(settings, panel, row)[0] * last_prices(panel, row)
+    return np.asarray(np.nan_to_num(values / settings.capital))
+
+
 def in_lots(wanted: Array, held: Array, least: Array, step: Array) -> Array:
     """Orders rounded towards zero to whole lots. One that closes a holding goes through whole.
 
@@ -73,11 +81,6 @@ def last_prices(panel: Panel, row: int) -> Array:
     for date, asset, shares in panel.rescalings:
         prices[asset] /= shares if date <= panel.dates[row] else 1.0
     return prices
-
-
-def held_shares(settings: PredictSettings, panel: Panel, row: int) -> Array:
-    """(asset,) what --holdings lists, in shares."""
-    return _holdings(settings, panel, row)[0]
 
 
 def _holdings(settings: PredictSettings, panel: Panel, row: int) -> tuple[Array, Findings]:

@@ -17,23 +17,28 @@ from bfx.pipeline.findings import Findings
 from bfx.pipeline.forecast import Forecasts
 from bfx.pipeline.load import describe
 from bfx.pipeline.process import Process
+from bfx.pipeline.trade import Desk
 from bfx.settings import Settings
-from bfx.strategies.strategy import Strategy, name_of
+from bfx.strategies.naming import name_of
+from bfx.strategies.strategy import Strategy
 
 NO_FORECAST = dict.fromkeys(("ic", "rank_ic", "rank_ic_error", "coverage_90", "crps"), float("nan"))
 _SUSPICIOUS_IC = 0.2
 
 
 def summary_row(
-    ledger: Ledger, benchmark: Array, periods: float, headline: dict[str, float], synthetic: bool
+    ledger: Ledger, desk: Desk, predicted_volatility: Array, headline: dict[str, float]
 ) -> dict[str, Any]:
+    known = predicted_volatility[:-1][np.isfinite(predicted_volatility[:-1])]
     facts = {
-        "periods_per_year": periods,
+        "predicted_volatility": float(np.sqrt(np.mean(known * known))) if len(known) else float("nan"),
+        "long_only": ledger.long_only,
+        "periods_per_year": desk.periods,
         "bars": len(ledger.flows),
         "ruined": ledger.ruined,
-        "synthetic": synthetic,
+        "synthetic": desk.venue.panel.synthetic,
     }
-    return {**performance.performance(ledger, benchmark, periods), **headline, **facts}
+    return {**performance.performance(ledger, desk.benchmark, desk.periods), **headline, **facts}
 
 
 def describe_run(
@@ -82,15 +87,18 @@ def surprises(ledger: Ledger, venue: Venue, headline: dict[str, float]) -> Itera
     counts = np.bincount(ledger.trades.reason, minlength=len(book.REASONS))
     refusals = [
         f"{counts[code]:,} {book.REASONS[code]}"
-        for code in range(book.UNPRICED, book.DELISTED)
-        if counts[code]
+        for code in range(book.UNPRICED, len(counts))
+        if counts[code] and code != book.DELISTED
     ]
     if refusals:
         yield (f"Of {counts.sum():,} orders, these were refused or cut: {', '.join(refusals)}.")
     if not ledger.flows[:, book.TURNOVER].any():
         yield ("Nothing was ever traded.")
-    if venue.market == "cn" and ledger.flows[:, book.SHORT].max() > 1e-9:
-        yield ("Shorts are assumed to be available, which few A-shares are. top-k is long-only.")
+    if venue.market == "cn" and "shortable" not in venue.panel and ledger.flows[:, book.SHORT].max() > 1e-9:
+        yield (
+            "Shorts are assumed to be available, which few A-shares are. Give a `shortable` column, "
+            "or set strategy.long_only."
+        )
     if abs(headline["rank_ic"]) - 3 * headline["rank_ic_error"] > _SUSPICIOUS_IC:
         yield (
             f"A Rank IC of {headline['rank_ic']:.2f} is far above what real signals reach. Look for a leak."

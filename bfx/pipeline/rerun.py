@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from bfx.configuration import input_digests, repeated_manifest
+from bfx.configuration import EARLIER_DEFAULT, input_digests, repeated_manifest
 from bfx.pipeline.findings import Findings
 from bfx.pipeline.load import Market
 from bfx.settings import Settings
@@ -19,8 +19,17 @@ def changes_since_manifest(
     )
     now = input_digests(settings, axes)
     changed += [path for path, digest in earlier.get("inputs", {}).items() if now.get(path, digest) != digest]
-    return Findings(
-        tuple(
-            f"{name} differs from that of the run in --config, so results may differ too." for name in changed
+    notes = [
+        f"{name} differs from that of the run in --config, so results may differ too." for name in changed
+    ]
+    if earlier["format_version"] == 1:
+        notes.append(
+            f"The run in --config was made by bfx {earlier.get('versions', {}).get('bfx', '0.1.0')}. "
+            "Models, costs and data checks have changed since, so results may differ; CHANGELOG.md lists how."
         )
-    )
+        if "sigma-gate" in str(earlier.get("settings")):
+            notes.append(
+                f"sigma-gate is now gate+optimize. In that run it meant {EARLIER_DEFAULT}, which is what is "
+                "repeated unless you pass --strategy."
+            )
+    return Findings(tuple(notes))

@@ -3,20 +3,23 @@
 from collections.abc import Mapping
 
 from bfx.strategies.gates import Gate
-from bfx.strategies.holding import Hold, NoTradeBand, Rebalance, StopLoss
+from bfx.strategies.holding import Hold, NoTradeBand, Rebalance
+from bfx.strategies.optimizer.step import Optimize
 from bfx.strategies.scaling import Delever, VolatilityTarget
 from bfx.strategies.scores import Kelly, MuOverSigma, Shrink, Sigmoid
 from bfx.strategies.shaping import Cap, Neutral
 from bfx.strategies.sizing import LongShort, Quantiles, TopK
 from bfx.strategies.step import Step
+from bfx.strategies.stops import StopLoss
 
 # Within a stage, steps run in this order.
 STEPS: Mapping[str, Step] = {
+    "shrink": Shrink(),
     "mu-over-sigma": MuOverSigma(),
     "kelly": Kelly(),
     "sigmoid": Sigmoid(),
-    "shrink": Shrink(),
     "gate": Gate(),
+    "optimize": Optimize(),
     "long-short": LongShort(),
     "quantiles": Quantiles(),
     "top-k": TopK(),
@@ -33,7 +36,7 @@ STEPS: Mapping[str, Step] = {
 STRATEGIES: Mapping[str, tuple[str, ...]] = {
     "mu": (),
     "mu-over-sigma": ("mu-over-sigma",),
-    "sigma-gate": ("mu-over-sigma", "gate"),
+    "sigma-gate": ("gate", "optimize"),
     "delever": ("mu-over-sigma", "deleverage"),
     "gate-delever": ("mu-over-sigma", "gate", "deleverage"),
 }

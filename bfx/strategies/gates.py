@@ -18,6 +18,8 @@ class Gate(Step):
     """Abstains on the names with the highest sigma.
 
     A name leaves above `keep` + `buffer` and returns below `keep` - `buffer`, so that it does not flicker.
+    Under `optimize` abstaining means not trading: a gated bet may stay but not grow, and every trade must
+    clear `caution` epistemic sigmas on top of its costs.
     """
 
     stage: ClassVar[Stage] = Stage.GATE
@@ -31,22 +33,28 @@ class Gate(Step):
         0.05, "Half-width of the zone in which a name keeps its state", least=0, most=0.5
     )
     freed: Literal["reinvest", "cash"] = parameter("reinvest", "Whether freed weight goes to the other names")
+    caution: float = parameter(0.3, "With optimize: epistemic sigmas added to the cost of a trade", least=0)
 
     def apply(self, book: Book, known: Known) -> Book:
         buffer = min(self.buffer, self.keep / 2, (1 - self.keep) / 2)
         shares = np.array([self.keep - buffer, self.keep, self.keep + buffer])
         if self.gate_by == "share":
-            level, limits = known.sigma_rank(self.gate_sigma), np.tile(shares, (len(book.values), 1))
+            limits = np.tile(shares, (len(book.values), 1))
+            level = known.sigma_rank(self.gate_sigma)
+            # Names that tie for the lowest sigma have a middling rank, but none is less sure than another.
+            limits = np.fmax(limits, np.fmin.reduce(level, axis=1, keepdims=True))
         else:
             level = known.sigma(self.gate_sigma)
             daily = _quantiles(level, known.sigma_rank(self.gate_sigma), shares)
             limits = np.nan_to_num(shift(ts_mean(daily, known.year, 1)), nan=np.inf).astype(np.float64)
             limits[:, shares >= 1] = np.inf
         scores = _gate(np.array(book.values, np.float32), level, limits, known.idle)
+        gated = np.where(np.isnan(scores), book.values, np.float32("nan"))
+        gate = replace(book, values=scores, gated=gated, caution=self.caution)
         if self.freed == "reinvest":
-            return book.with_values(scores)
+            return gate
         kept = cs_mean(np.where(np.isnan(book.values), np.float32("nan"), np.isfinite(scores)))
-        return replace(book, values=scores, budget=book.budget * np.nan_to_num(kept))
+        return replace(gate, budget=book.budget * np.nan_to_num(kept))
 
 
 @kernel

@@ -5,16 +5,30 @@ from typing import ClassVar
 
 import numpy as np
 
-from bfx.engine.forecast.forecast import SigmaKind
+from bfx.errors import BfxError
 from bfx.kernels import Array, kernel
 from bfx.parameters import parameter
 from bfx.strategies.known import Known
 from bfx.strategies.step import Book, Stage, Step
 
+# pandas names a week by its last day.
+_PERIODS = {"weekly": "W-SUN", "monthly": "M", "quarterly": "Q"} | {
+    "monday": "W-SUN",
+    "tuesday": "W-MON",
+    "wednesday": "W-TUE",
+    "thursday": "W-WED",
+    "friday": "W-THU",
+    "saturday": "W-FRI",
+    "sunday": "W-SAT",
+}
+
 
 @dataclass(frozen=True)
 class Hold(Step):
-    """Holds each date's book for several bars, as equal overlapping slices of the capital."""
+    """Holds each date's book for several bars, as equal overlapping slices of the capital.
+
+    Under `optimize` the book is one whole, so it trades on the mean of that many forecasts instead.
+    """
 
     stage: ClassVar[Stage] = Stage.HOLD
 
@@ -29,19 +43,42 @@ class Hold(Step):
 
 @dataclass(frozen=True)
 class Rebalance(Step):
-    """Trades only every so many bars, counted from the first forecast. Holdings drift in between."""
+    """Trades only every so many bars, or once a week, month or quarter. Holdings drift in between.
+
+    The first forecast is always traded. After it comes each period's first bar, so a holiday on the chosen
+    weekday moves the trade to the next bar.
+    """
 
     stage: ClassVar[Stage] = Stage.HOLD
 
-    rebalance: int = parameter(5, "Bars between rebalances", least=1)
+    rebalance: int | str = parameter(5, "Bars between trades; or weekly, monthly, quarterly or a weekday")
+
+    def __post_init__(self) -> None:
+        given = str(self.rebalance).strip().lower().removesuffix(".0")
+        if given not in _PERIODS and not (given.isdecimal() and 0 < int(given) < 10**9):
+            raise BfxError(
+                f"strategy.rebalance must be a whole number of bars, at least 1, or one of "
+                f"{', '.join(_PERIODS)}, not {self.rebalance!r}."
+            )
+        object.__setattr__(self, "rebalance", given if given in _PERIODS else int(given))
 
     def apply(self, book: Book, known: Known) -> Book:
-        # With sparse forecasts, the first one in each interval is traded.
-        dates = np.flatnonzero(~known.idle)
-        dates = dates[np.diff(dates // self.rebalance, prepend=-1) > 0]
+        bars = decision_bars(known, self)
         weights = np.full_like(book.values, np.nan)
-        weights[dates] = book.values[dates]
+        weights[bars] = book.values[bars]
         return book.with_values(weights)
+
+
+def decision_bars(known: Known, rule: Rebalance | None) -> Array:
+    """The rows on which the book is traded. With sparse forecasts, that of the first in each period."""
+    bars = np.flatnonzero(~known.idle)
+    if rule is None or not len(bars):
+        return bars
+    if isinstance(rule.rebalance, int):
+        periods = bars // rule.rebalance
+    else:
+        periods = known.dates[bars].to_period(_PERIODS[rule.rebalance]).astype("int64").to_numpy()
+    return np.asarray(bars[np.diff(periods, prepend=periods[0] - 1) > 0])
 
 
 @dataclass(frozen=True)
@@ -54,31 +91,6 @@ class NoTradeBand(Step):
 
     def apply(self, book: Book, known: Known) -> Book:
         return replace(book, band=self.band)
-
-
-@dataclass(frozen=True)
-class StopLoss(Step):
-    """Closes a position whose loss against the market, since its fill, passes a multiple of its sigma then.
-
-    The loss is seen at a close, and the exit fills after the usual lag. The weight stays in cash.
-    """
-
-    stage: ClassVar[Stage] = Stage.STOP
-
-    stop: float = parameter(2.0, "Width of the stop, in sigmas", above=0)
-    stop_sigma: SigmaKind = parameter("total", "Which sigma the stop uses")
-    cooldown: int | None = parameter(None, "Bars out of the name (default: the horizon)", least=1)
-
-    def apply(self, book: Book, known: Known) -> Book:
-        return book.with_values(
-            _stop(
-                np.array(book.values, np.float64),
-                known.returns - known.market_returns,
-                known.sigma(self.stop_sigma) * np.float32(self.stop),
-                known.timing.lag,
-                self.cooldown or known.timing.horizon,
-            )
-        )
 
 
 @kernel
@@ -94,22 +106,3 @@ def _overlap(weights: Array, bars: int, idle: Array) -> Array:
                     row[i] += weights[past, i]
         row *= np.nan if idle[t] else 1 / count
     return out
-
-
-@kernel
-def _stop(weights: Array, excess: Array, widths: Array, lag: int, cooldown: int) -> Array:
-    assets = weights.shape[1]
-    side, growth, width = np.zeros(assets), np.ones(assets), np.zeros(assets)
-    filled_at, barred_until = np.zeros(assets, np.int64), np.zeros(assets, np.int64)
-    for t in range(len(weights)):
-        for i in range(assets):
-            if side[i] and t > filled_at[i]:
-                growth[i] *= 1 + excess[t, i]
-                if side[i] * (growth[i] - 1) < -width[i]:
-                    side[i], barred_until[i] = 0.0, t + cooldown
-            if t < barred_until[i]:
-                weights[t, i] = 0.0
-            elif not np.isnan(weights[t, i]) and np.sign(weights[t, i]) != side[i]:
-                side[i], growth[i], filled_at[i] = np.sign(weights[t, i]), 1.0, t + lag
-                width[i] = width[i] if np.isnan(widths[t, i]) and width[i] else widths[t, i]
-    return weights

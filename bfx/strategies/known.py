@@ -1,6 +1,5 @@
 """All that a strategy may see. Nothing here says what will be tradable at the fill."""
 
-from collections import Counter
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -8,10 +7,12 @@ import numpy as np
 import pandas as pd
 
 from bfx.data.factors.factor import Bars
-from bfx.data.factors.operators import cs_mean, cs_rank, ts_beta
+from bfx.data.factors.operators import cs_mean, cs_rank, cs_zscore, fill_forward, shift, ts_beta
 from bfx.data.panel import DAYS_PER_YEAR, Panel
 from bfx.engine.forecast.forecast import Forecast, SigmaKind
 from bfx.engine.forecast.timing import Timing
+from bfx.engine.risk.benchmark import benchmark_weights
+from bfx.engine.risk.model import RiskModel
 from bfx.errors import BfxError
 from bfx.kernels import Array
 
@@ -26,7 +27,8 @@ class Known:
     bars: Bars  # From the start of the data
     volatility: Array  # Trailing, over the horizon
     timing: Timing
-    sigma_reads: Counter[SigmaKind] = field(default_factory=Counter)
+    _correlated: bool = True
+    _steady: bool = False  # Whether market-wide sigma is held constant, as a control asks
     _ranks: dict[SigmaKind, Array] = field(default_factory=dict)
 
     @property
@@ -52,7 +54,6 @@ class Known:
 
     def sigma(self, kind: SigmaKind = "total") -> Array:
         """Read sigma through this, so that the controls can put something else in its place."""
-        self.sigma_reads[kind] += 1
         return self._forecast.sigma_of(kind)
 
     def sigma_rank(self, kind: SigmaKind) -> Array:
@@ -64,7 +65,12 @@ class Known:
 
     def market_sigma(self, kind: SigmaKind = "total") -> Array:
         """(date, 1): the mean over the date's forecasts."""
-        return cs_mean(self.sigma(kind))
+        mean = cs_mean(self.sigma(kind))
+        return np.where(np.isnan(mean), np.nan, np.nanmedian(mean)) if self._steady else mean
+
+    @property
+    def has_epistemic(self) -> bool:
+        return self._forecast.sigma_epistemic is not None
 
     @property
     def year(self) -> int:
@@ -90,14 +96,39 @@ class Known:
     def sector(self) -> Array:
         if "sector" not in self.panel:
             raise BfxError("Sector neutrality needs a `sector` column. Name it with --column sector=HEADER.")
-        return self.panel["sector"][self.rows]
+        return self.panel.last_sector[self.rows]
+
+    @cached_property
+    def size(self) -> Array:
+        """Log market cap, standardised among the date's members. 0 where it is unknown."""
+        caps = self.bars.in_universe(np.log(self._carried_caps))[self.rows]
+        return np.nan_to_num(cs_zscore(caps))
+
+    @property
+    def market_cap(self) -> Array:
+        return self._carried_caps[self.rows]
+
+    @cached_property
+    def benchmark(self) -> Array:
+        """The weights that a long-only book is measured against."""
+        return benchmark_weights(self.panel)[self.rows].copy()
+
+    @cached_property
+    def risk(self) -> RiskModel:
+        return RiskModel(self.bars, self.rows, self._correlated)
+
+    @cached_property
+    def matured(self) -> Array:
+        """Row t holds `realized` for the forecasts of row t - maturity, which has just become known."""
+        return shift(self.timing.realized(self.panel)[self.rows], self.timing.maturity)
 
     @cached_property
     def bars_per_year(self) -> Array:
         """(date, 1), counted on the calendar up to each date."""
         dates = self.panel.dates.to_numpy()
         years = (dates - dates[0]) / np.timedelta64(1, "D") / DAYS_PER_YEAR
-        return np.asarray(np.arange(len(dates)) / np.where(years > 0, years, np.nan))[self.rows, None]
+        counted = np.arange(len(dates)) / np.where(years > 0, years, np.nan)
+        return np.asarray(np.where(years > 0, counted, self.year))[self.rows, None]
 
     @cached_property
     def idle(self) -> Array:
@@ -105,8 +136,22 @@ class Known:
         members = self.panel.members[self.rows]
         return np.asarray(np.isnan(self.mu).all(axis=1) & members.any(axis=1))
 
-    def with_forecast(self, forecast: Forecast) -> "Known":
-        return replace(self, _forecast=forecast, sigma_reads=Counter(), _ranks={})
+    @property
+    def _carried_caps(self) -> Array:
+        if "market_cap" not in self.panel:
+            raise BfxError(
+                "Size neutrality and value weights need a `market_cap` column, in --data or --factor-data. "
+                "Name it with --column market_cap=HEADER."
+            )
+        return fill_forward(np.where(self.panel["market_cap"] > 0, self.panel["market_cap"], np.nan))
+
+    def with_sigma_of(self, forecast: Forecast, correlated: bool = True, steady: bool = False) -> "Known":
+        """For a control: the same mu and market, with other sigmas."""
+        other = replace(self, _forecast=forecast, _correlated=correlated, _steady=steady, _ranks={})
+        # What has been worked out so far does not depend on sigma.
+        shared = {name: value for name, value in vars(self).items() if correlated or name != "risk"}
+        vars(other).update(shared | vars(other))
+        return other
 
     def until(self, rows: int) -> "Known":
         """The same with only the first `rows` forecast dates."""

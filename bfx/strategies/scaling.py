@@ -8,6 +8,7 @@ import numpy as np
 from bfx.data.factors.operators import cs_sum, ewma, fill_forward, shift
 from bfx.data.factors.window_operators import ts_quantile
 from bfx.engine.forecast.forecast import SigmaKind
+from bfx.kernels import Array
 from bfx.parameters import parameter
 from bfx.strategies.known import Known
 from bfx.strategies.step import Book, Stage, Step
@@ -17,7 +18,10 @@ _FEWEST_BARS = 6
 
 @dataclass(frozen=True)
 class VolatilityTarget(Step):
-    """Scales the book so that its recent volatility on paper would have met a target."""
+    """Scales the book so that its recent volatility on paper would have met a target.
+
+    Under `optimize` the target is for the predicted volatility of the real holdings.
+    """
 
     stage: ClassVar[Stage] = Stage.SCALE
 
@@ -50,9 +54,13 @@ class Delever(Step):
     floor: float = parameter(0.25, "Lowest exposure", least=0, most=1)
 
     def apply(self, book: Book, known: Known) -> Book:
+        return book.scaled(self.factor(known))
+
+    def factor(self, known: Known) -> Array:
+        """(date, 1) the exposure that is kept."""
         sigma, lookback = known.market_sigma(self.delever_sigma), self.lookback or 2 * known.year
         least = min(max(known.year // 12, _FEWEST_BARS), lookback)
         level = shift(ts_quantile(sigma, lookback, self.trigger, least))
         with np.errstate(all="ignore"):
             factor = np.clip((level / sigma.astype(np.float32)) ** self.strength, self.floor, 1)
-        return book.scaled(np.nan_to_num(factor, nan=1.0).astype(np.float64))
+        return np.nan_to_num(factor, nan=1.0).astype(np.float64)

@@ -1,34 +1,63 @@
 """Limits on a sized book: neutrality and a cap on single names."""
 
-from dataclasses import dataclass
-from typing import ClassVar, Literal
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
-from bfx.errors import BfxError
+from bfx.errors import BfxError, unknown
 from bfx.kernels import Array, kernel
 from bfx.parameters import parameter
 from bfx.strategies.known import Known
 from bfx.strategies.step import Book, Stage, Step
 
+_EXPOSURES = ("beta", "sector", "size")
+
 
 @dataclass(frozen=True)
 class Neutral(Step):
-    """Takes the book's beta or sector bets out by least squares, among the names held, at the same gross."""
+    """Leaves the book no exposure to beta, sectors or size.
+
+    Under `optimize` these are constraints, and for a long-only book relative to the benchmark. Otherwise
+    they are taken out by least squares, among the names held, at the same gross exposure.
+    """
 
     stage: ClassVar[Stage] = Stage.SHAPE
 
-    neutral: Literal["beta", "sector", "both", "none"] = parameter("beta", "What the book has no exposure to")
+    neutral: str | Sequence[str] | None = parameter("beta", "beta, sector, size, a list of them, or none")
+
+    def __post_init__(self) -> None:
+        given = self.neutral if isinstance(self.neutral, list | tuple) else [self.neutral]
+        names = [name for item in given for name in re.split(r"[,+\s]+", str(item).lower()) if name]
+        for name in set(names) - {*_EXPOSURES, "both", "none"}:
+            raise unknown("strategy.neutral", name, [*_EXPOSURES, "both", "none"])
+        object.__setattr__(self, "neutral", ",".join(names) or "none")
+
+    def sectors(self, known: Known) -> Array | None:
+        return known.sector if "sector" in self._names else None
+
+    def styles(self, known: Known) -> Array:
+        """(style, date, asset) float32."""
+        styles = [getattr(known, name) for name in ("beta", "size") if name in self._names]
+        return np.array(styles, np.float32).reshape(len(styles), *known.mu.shape)
 
     def apply(self, book: Book, known: Known) -> Book:
-        if self.neutral == "none":
+        sectors, styles = self.sectors(known), self.styles(known)
+        if sectors is None and not len(styles):
             return book
         if (book.values > 0).any() and not (book.values < 0).any():
-            raise BfxError("strategy.neutral needs a long-short book: a long-only one cannot be neutral.")
-        shape = book.values.shape
-        groups = np.zeros(shape, np.int16) if self.neutral == "beta" else known.sector + np.int16(1)
-        beta = np.zeros(shape, np.float32) if self.neutral == "sector" else known.beta
-        return book.with_values(_neutralise(np.array(book.values, np.float64), groups, beta))
+            raise BfxError(
+                "strategy.neutral needs a long-short book, or the optimiser, which can hold a long-only one "
+                "neutral to its benchmark: --strategy sigma-gate --set strategy.long_only=true."
+            )
+        groups = np.zeros(book.values.shape, np.int16) if sectors is None else sectors + np.int16(1)
+        return book.with_values(_neutralise(np.array(book.values, np.float64), groups, styles))
+
+    @property
+    def _names(self) -> list[str]:
+        return str(self.neutral).replace("both", "beta,sector").split(",")
 
 
 @dataclass(frozen=True)
@@ -40,28 +69,33 @@ class Cap(Step):
     max_weight: float = parameter(0.02, "Largest weight, long or short", above=0)
 
     def apply(self, book: Book, known: Known) -> Book:
-        return book.with_values(_cap(np.array(book.values, np.float64), self.max_weight))
+        return capped(replace(book, max_weight=self.max_weight))
+
+
+def capped(book: Book) -> Book:
+    return book.with_values(_cap(np.array(book.values, np.float64), book.max_weight))
 
 
 @kernel
-def _neutralise(weights: Array, groups: Array, beta: Array) -> Array:
-    sums = np.zeros((3, np.int64(np.max(groups)) + 1))
+def _neutralise(weights: Array, groups: Array, styles: Array) -> Array:
     for t in range(len(weights)):
         names = np.flatnonzero(np.abs(weights[t]) > 0)
-        own, exposure, group = weights[t][names], beta[t][names].astype(np.float64), groups[t][names]
-        gross = np.abs(own).sum()
-        sums[:] = 0.0
-        for k in range(len(names)):
-            sums[0, group[k]] += 1
-            sums[1, group[k]] += own[k]
-            sums[2, group[k]] += exposure[k]
-        own -= (sums[1] / sums[0])[group]
-        exposure -= (sums[2] / sums[0])[group]
-        spread = (exposure * exposure).sum()
-        if spread > 1e-12:
-            own -= exposure * ((own * exposure).sum() / spread)
-        left = np.abs(own).sum()
-        weights[t][names] = own * (gross / left if left > 1e-9 * gross else 0.0)
+        if not len(names):
+            continue
+        group, series = groups[t][names], np.empty((len(styles) + 1, len(names)))
+        series[-1] = weights[t][names]
+        for k in range(len(styles)):
+            series[k] = styles[k, t][names]
+        gross, counts = np.abs(series[-1]).sum(), np.bincount(group)
+        # Gram-Schmidt: each series loses its groups' means, and then what the earlier styles explain.
+        for k in range(len(series)):
+            series[k] -= (np.bincount(group, series[k]) / counts)[group]
+            for earlier in series[:k]:
+                spread = (earlier * earlier).sum()
+                if spread > 1e-12:
+                    series[k] -= earlier * ((series[k] * earlier).sum() / spread)
+        left = np.abs(series[-1]).sum()
+        weights[t][names] = series[-1] * (gross / left if left > 1e-9 * gross else 0.0)
     return weights
 
 

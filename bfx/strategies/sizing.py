@@ -1,15 +1,21 @@
 """Sizing: from scores to fractions of equity."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import numpy as np
 
-from bfx.data.factors.operators import cs_rank
+from bfx.data.factors.operators import cs_sum, fill_forward
+from bfx.engine.targets import Broker, Holdings
 from bfx.kernels import Array, kernel
 from bfx.parameters import parameter
+from bfx.strategies.holding import Hold, Rebalance, decision_bars
 from bfx.strategies.known import Known
-from bfx.strategies.step import Book, Stage, Step
+from bfx.strategies.step import Book, PolicyStep, Stage, Step, find
+
+_Weighting = Literal["equal", "value"]
+_HOW_WEIGHTED = "Equal weights, or by market cap"
 
 
 @dataclass(frozen=True)
@@ -24,35 +30,55 @@ class LongShort(Step):
 
 @dataclass(frozen=True)
 class Quantiles(Step):
-    """Dollar-neutral with gross exposure 1: equal weights, long the top scores and short the bottom."""
+    """Dollar-neutral with gross exposure 1: long the top scores and short the bottom."""
 
     stage: ClassVar[Stage] = Stage.SIZE
 
     quantile: float = parameter(0.2, "Share of names on each side", above=0, most=0.5)
+    weighting: _Weighting = parameter("equal", _HOW_WEIGHTED)
+    long_only: bool = parameter(False, "Hold the top share alone")
 
     def apply(self, book: Book, known: Known) -> Book:
-        ranks = cs_rank(book.values)
-        count = np.isfinite(ranks).sum(axis=1, keepdims=True)
-        share = np.maximum(self.quantile, 0.75 / np.maximum(count, 2))  # At least one name on each side
-        longs, shorts = ranks > 1 - share + 1e-6, ranks < share - 1e-6
-        sides = np.where(longs, np.float32(1), np.where(shorts, np.float32(-1), np.float32("nan")))
-        return book.with_values(_dollar_neutral(sides, _budget(book)))
+        sides = _sides(np.array(book.values, np.float32), self.quantile)
+        sides = sides * np.nan_to_num(known.market_cap) if self.weighting == "value" else sides
+        longs, shorts = (_summing_to_one(np.maximum(side, 0)) for side in (sides, -sides))
+        both = longs.any(axis=1, keepdims=True) & shorts.any(axis=1, keepdims=True)
+        weights = longs if self.long_only else (longs - shorts) * (both / 2)
+        return book.with_values(weights * _budget(book)[:, None])
 
 
 @dataclass(frozen=True)
-class TopK(Step):
-    """Long-only, in equal weights. A holding stays until its rank falls below `top` + `drop_buffer`."""
+class TopK(PolicyStep):
+    """Long-only. A holding stays until its rank falls below `top` + `drop_buffer`."""
 
     stage: ClassVar[Stage] = Stage.SIZE
 
-    top: int = parameter(50, "Names held", least=1)
-    drop_buffer: int | None = parameter(None, "Further ranks that a holding may slip (default: top)", least=0)
+    top: int = parameter(50, "Names held", least=1, most=1_000_000)
+    drop_buffer: int | None = parameter(
+        None, "Further ranks that a holding may slip (default: top)", least=0, most=1_000_000
+    )
+    weighting: _Weighting = parameter("equal", _HOW_WEIGHTED)
 
-    def apply(self, book: Book, known: Known) -> Book:
-        scores = np.where(np.isfinite(book.values), -book.values, np.inf).astype(np.float32)
+    def decide(self, book: Book, known: Known, broker: Broker, later: Sequence[Step]) -> Book:
+        scores, budget = np.array(book.values, np.float32), _budget(book)
         last_place = self.top + (self.top if self.drop_buffer is None else self.drop_buffer)
-        order = np.argsort(scores, axis=1, kind="stable")
-        return book.with_values(_top(scores, order, self.top, last_place, _budget(book), known.idle))
+        caps = np.nan_to_num(known.market_cap) if self.weighting == "value" else None
+        weights = np.full(scores.shape, np.nan)
+
+        def policy(t: int, holdings: Holdings) -> Array:
+            sizes = _top(scores[t], holdings.expected, self.top, last_place)
+            sizes = sizes if caps is None else sizes * caps[t]
+            weights[t] = sizes * (budget[t] / max(sizes[sizes > 0].sum(), 1e-300))
+            return np.asarray(weights[t])
+
+        # `hold` averages every bar's book, whichever of them are traded.
+        rule = None if find(later, Hold) else find(later, Rebalance)
+        broker.follow(policy, decision_bars(known, rule), 0.0)
+        return book.with_values(np.nan_to_num(fill_forward(weights)))
+
+
+def _summing_to_one(sizes: Array) -> Array:
+    return np.asarray(sizes / np.maximum(cs_sum(sizes), 1e-300))
 
 
 def _budget(book: Book) -> Array:
@@ -77,17 +103,36 @@ def _dollar_neutral(scores: Array, budget: Array) -> Array:
 
 
 @kernel
-def _top(costs: Array, order: Array, top: int, last_place: int, budget: Array, idle: Array) -> Array:
-    weights = np.zeros(costs.shape)
-    held = np.zeros(costs.shape[1], np.bool_)
-    for t in range(len(costs)):
-        if idle[t]:
-            continue
-        chosen, count = np.zeros_like(held), 0
-        for incumbents in (True, False):
-            for i in order[t, :last_place]:
-                if count < top and held[i] == incumbents and costs[t, i] < np.inf:
-                    chosen[i], count = True, count + 1
-        held = chosen
-        weights[t] = held * (budget[t] / max(count, 1))
-    return weights
+def _sides(scores: Array, quantile: float) -> Array:
+    """+1 in the top share and -1 in the bottom. Names that tie across a boundary share what lies inside."""
+    sides = np.zeros(scores.shape)
+    for t in range(len(scores)):
+        names = np.flatnonzero(np.abs(scores[t]) < np.inf)
+        names, start = names[np.argsort(scores[t][names])], 0
+        count = len(names)
+        each = max(np.ceil((quantile - 1e-6) * count - 0.5), min(count // 2, 1))  # At least one name a side
+        for stop in range(1, count + 1):
+            if stop == count or scores[t, names[stop]] != scores[t, names[start]]:
+                longs, shorts = stop - max(start, count - each), min(stop, each) - start
+                for i in names[start:stop]:
+                    sides[t, i] = (max(longs, 0) - max(shorts, 0)) / (stop - start)
+                start = stop
+    return sides
+
+
+@kernel
+def _top(scores: Array, held: Array, top: int, last_place: int) -> Array:
+    """(asset,) each name's share of a place. Holdings choose first, and names that tie share what is left."""
+    names, places, left = np.flatnonzero(np.abs(scores) < np.inf), np.zeros(len(scores)), float(top)
+    if len(names) > last_place:
+        names = names[scores[names] >= -np.partition(-scores[names], last_place - 1)[last_place - 1]]
+    names = names[np.argsort(-scores[names])]
+    for incumbents in (True, False):
+        group, start = names[(held[names] > 0) == incumbents], 0
+        for stop in range(1, len(group) + 1):
+            if stop == len(group) or scores[group[stop]] != scores[group[start]]:
+                taken = min(left, stop - start)
+                for i in group[start:stop]:
+                    places[i] = taken / (stop - start)
+                left, start = left - taken, stop
+    return places

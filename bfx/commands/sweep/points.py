@@ -6,28 +6,26 @@ from typing import Any
 
 import numpy as np
 
+from bfx.engine.costs import Costs
 from bfx.engine.targets import Targets
-from bfx.engine.trading.ledger import Costs
-from bfx.engine.trading.venue import Venue
 from bfx.errors import BfxError
 from bfx.kernels import Array
 from bfx.pipeline.recording import summary_row
-from bfx.pipeline.trade import keep_books
+from bfx.pipeline.trade import Decisions, Desk, decide, keep_books
 from bfx.strategies.known import Known
-from bfx.strategies.step import Book, Step
-from bfx.strategies.strategy import Strategy, targets_of
+from bfx.strategies.step import Step
+from bfx.strategies.strategy import Strategy
+
+DeskKey = tuple[int, int]  # Places on the grid's market and benchmark axes
 
 
 @dataclass(frozen=True)
 class Shared:
-    """What the points of one group share. It holds either what is known, or a user's own targets."""
+    """What the points of one group share."""
 
-    source: Known | Targets
-    venues: dict[str, Venue]  # By market
-    benchmarks: dict[int, Array]  # By place on the grid's benchmark axis
+    basis: Known | Targets
+    desks: dict[DeskKey, Desk]
     headline: dict[str, float]
-    periods: float
-    synthetic: bool
 
 
 @dataclass(frozen=True)
@@ -36,9 +34,8 @@ class Point:
     strategy: Any  # A portable request
     changes: dict[str, Any]
     costs: Costs
-    market: str
     simulator: str
-    benchmark: int
+    desk: DeskKey
 
 
 @dataclass(frozen=True)
@@ -54,30 +51,34 @@ class Outcome:
         return cls(number, {}, np.empty(0, "datetime64[ns]"), np.empty(0), str(error))
 
 
-def run_points(stage: Shared, points: Sequence[Point]) -> list[Outcome]:
-    """Each point starts from the last one's books, as far as their steps agree."""
-    outcomes = []
-    steps: Sequence[Step] = ()
-    books: list[Book] = []
+def run_points(shared: Shared, points: Sequence[Point]) -> list[Outcome]:
+    """Each point starts from the last one's books, as far as their steps agree and ignore costs."""
+    outcomes, last = [], None
     for point in points:
+        desk = shared.desks[point.desk]
         try:
-            if isinstance(stage.source, Known):
-                strategy = Strategy.named(point.strategy, point.changes)
-                if strategy.steps != steps:
-                    strategy.refuse_look_ahead(stage.source)
-                    books = strategy.books(stage.source, books[: _shared_steps(steps, strategy.steps) + 1])
-                    steps = strategy.steps
-            targets = stage.source if isinstance(stage.source, Targets) else targets_of(books[-1])
-            venue = stage.venues[point.market]
-            ledger = keep_books(point.simulator, targets, venue, point.costs, detail=False)
+            last = _decisions(Strategy.named(point.strategy, point.changes), shared, point, last)
+            ledger = keep_books(point.simulator, last.targets, desk.venue, point.costs, "weights")
         except BfxError as error:
             outcomes.append(Outcome.failed(point.number, error))
             continue
-        benchmark = stage.benchmarks[point.benchmark]
-        summary = summary_row(ledger, benchmark, stage.periods, stage.headline, stage.synthetic)
-        dates = venue.dates.to_numpy("datetime64[ns]")[: len(ledger.flows)]
+        assert ledger.weights is not None
+        summary = summary_row(
+            ledger, desk, desk.predicted_volatility(ledger.weights, ledger), shared.headline
+        )
+        dates = desk.venue.dates.to_numpy("datetime64[ns]")[: len(ledger.flows)]
         outcomes.append(Outcome(point.number, summary, dates, ledger.net_returns))
     return outcomes
+
+
+def _decisions(strategy: Strategy, shared: Shared, point: Point, last: Decisions | None) -> Decisions:
+    reusable = (
+        min(_shared_steps(last.strategy.steps, strategy.steps), strategy.whole_array_steps) if last else 0
+    )
+    if last and reusable == len(strategy.steps) == len(last.strategy.steps):
+        return last
+    broker = shared.desks[point.desk].broker(point.costs)
+    return decide(strategy, shared.basis, broker, last.books[: reusable + 1] if last else ())
 
 
 def _shared_steps(one: Sequence[Step], other: Sequence[Step]) -> int:

@@ -4,9 +4,9 @@ import atexit
 import json
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, product
 from pathlib import Path
 from typing import Any
 
@@ -16,29 +16,27 @@ from bfx.commands.sweep.folder import SweepFolder, is_sweep
 from bfx.commands.sweep.grid import Grid
 from bfx.commands.sweep.points import Outcome, Point, Shared, run_points
 from bfx.configuration import changed, fingerprint, input_digests, recorded, takes
-from bfx.data.panel import periods_per_year
 from bfx.engine.forecast.trainer import Trainer
-from bfx.engine.targets import Targets
 from bfx.errors import BfxError, UnknownNameError, unknown
 from bfx.folders import require_free
 from bfx.parameters import fields_of
-from bfx.pipeline.benchmark import benchmark_returns
 from bfx.pipeline.defaults import suited_to
-from bfx.pipeline.forecast import make_forecasts
+from bfx.pipeline.findings import Findings
+from bfx.pipeline.forecast import Forecasts, signals
 from bfx.pipeline.load import Market, describe, load
 from bfx.pipeline.process import Process
 from bfx.pipeline.recording import NO_FORECAST
 from bfx.pipeline.rerun import changes_since_manifest
-from bfx.pipeline.supplied import supplied_weights
-from bfx.pipeline.trade import costs_of, venue_of
+from bfx.pipeline.trade import basis_of, costs_of, desk_of
 from bfx.report.storage import new_manifest
 from bfx.report.sweep_result import SweepResult
 from bfx.report.terminal import problem_lines
 from bfx.settings import ForecastSettings, LoadSettings, SweepSettings, belongs_to
-from bfx.strategies.known import Known
-from bfx.strategies.strategy import Strategy, portable, settable
+from bfx.strategies.naming import portable, settable
+from bfx.strategies.strategy import Strategy
 
 _BATCH = 25
+_DESK_KEYS = ("market", "benchmark")
 _MOST_TRAININGS = 2000
 _READING = fields_of(LoadSettings)
 
@@ -91,7 +89,10 @@ def run_sweep(settings: SweepSettings, parent: Path) -> SweepResult:
     def batches(done: set[int]) -> Iterator[list[Outcome]]:
         count = len(done)
         for group in grid.groups(point for point in range(len(grid)) if point not in done):
-            for outcomes in _run_group(settings, grid, group, market, process, notes):
+            for outcomes in _run_group(settings, grid, group, market, process):
+                if isinstance(outcomes, Findings):
+                    notes.extend(outcomes.notes)
+                    continue
                 count += len(outcomes)
                 process.progress("Sweeping", count, len(grid))
                 yield outcomes
@@ -137,20 +138,21 @@ def _refuse_unknown_names(settings: SweepSettings, grid: Grid) -> None:
                 continue  # A value out of range fails its own points.
     for owner in ("model", "strategy"):
         choices = grid.axes.get(owner, [getattr(settings, owner)])
-        keys = {f"{owner}.{key}" for choice in choices for key in _parameters(owner, choice)}
+        given = [key.removeprefix(owner + ".") for key in (*grid.axes, *(settings.set or {}))]
+        keys = {f"{owner}.{key}" for choice in choices for key in _parameters(owner, choice, given)}
         for key in (*grid.axes, *(settings.set or {})):
             if key.startswith(owner + ".") and key not in keys:
                 raise unknown("setting", key, sorted(keys))
 
 
-def _parameters(owner: str, choice: Any) -> set[str]:
-    return set(fields_of(Trainer.named(choice, {}).model())) if owner == "model" else settable(choice)
+def _parameters(owner: str, choice: Any, given: Iterable[str]) -> set[str]:
+    return set(fields_of(Trainer.named(choice, {}).model())) if owner == "model" else settable(choice, given)
 
 
 def _at(settings: SweepSettings, values: dict[str, Any], owner: str) -> SweepSettings:
     """The settings at a point, less the parameters that its own model or strategy does not have."""
     settings = changed(settings, values)
-    own = {f"{owner}.{key}" for key in _parameters(owner, getattr(settings, owner))}
+    own = {f"{owner}.{key}" for key in _parameters(owner, getattr(settings, owner), settings.changes(owner))}
     kept = {
         key: value for key, value in (settings.set or {}).items() if key in own or not key.startswith(owner)
     }
@@ -158,71 +160,55 @@ def _at(settings: SweepSettings, values: dict[str, Any], owner: str) -> SweepSet
 
 
 def _run_group(
-    settings: SweepSettings,
-    grid: Grid,
-    group: Sequence[int],
-    market: Market,
-    process: Process,
-    notes: list[str],
-) -> Iterator[list[Outcome]]:
-    shared = {key: value for key, value in grid.values(group[0]).items() if belongs_to(ForecastSettings, key)}
+    settings: SweepSettings, grid: Grid, group: Sequence[int], market: Market, process: Process
+) -> Iterator[list[Outcome] | Findings]:
+    """What the group's shared stages found, and then its outcomes in batches."""
+    common = {key: value for key, value in grid.values(group[0]).items() if belongs_to(ForecastSettings, key)}
     try:
-        settings = _at(settings, shared, "model")
-        if shared.keys() & set(_READING):
+        settings = _at(settings, common, "model")
+        if common.keys() & set(_READING):
             market = load(settings, process, grid.axes.get("strategy", [settings.strategy]))
-        stage = _stage(suited_to(settings, market.panel)[0], grid, market, process, notes)
-        notes += suited_to(settings, market.panel)[1].notes
+        shared, findings = _shared(settings, grid, market, process)
     except BfxError as error:
         yield [Outcome.failed(number, error) for number in group]
         return
-    settings, failures = suited_to(settings, market.panel)[0], []
+    yield findings
+    failures = []
+    size = min(_BATCH, -(-len(group) // process.workers.cores))
 
     def batches() -> Iterator[list[Point]]:
-        for start in range(0, len(group), _BATCH):
+        for start in range(0, len(group), size):
             points = []
-            for number in group[start : start + _BATCH]:
+            for number in group[start : start + size]:
                 try:
-                    points.append(_point(settings, grid, number, market))
+                    points.append(_point(settings, grid, number))
                 except BfxError as error:
                     failures.append(Outcome.failed(number, error))
             yield points
 
-    workers, count = process.workers, -(-len(group) // _BATCH)
     with process.stage("points"):
-        yield from filter(None, workers.map(run_points, stage, batches(), count))
+        yield from filter(None, process.workers.map(run_points, shared, batches(), -(-len(group) // size)))
     if failures:
         yield failures
 
 
-def _stage(settings: SweepSettings, grid: Grid, market: Market, process: Process, notes: list[str]) -> Shared:
-    source: Known | Targets
-    if settings.weights is not None:
-        weights = supplied_weights(settings, market.panel)
-        source, rows, headline = weights.targets, weights.rows, NO_FORECAST
-        notes += weights.findings.notes
-    else:
-        forecasting = make_forecasts(settings, market, process)
-        notes += forecasting.findings.notes
-        source, rows, headline = forecasting.known, forecasting.forecast.rows, forecasting.evaluation.headline
-    venues = {name: venue_of(changed(settings, {"market": name}), market, rows) for name in ("generic", "cn")}
-    benchmarks = {
-        place: benchmark_returns(replace(settings, benchmark=benchmark), market, rows)[0]
-        for place, benchmark in enumerate(grid.axes.get("benchmark", [settings.benchmark]))
-    }
-    return Shared(
-        source,
-        venues,
-        benchmarks,
-        headline,
-        periods_per_year(market.panel.dates, rows),
-        market.panel.synthetic,
-    )
+def _shared(settings: SweepSettings, grid: Grid, market: Market, process: Process) -> tuple[Shared, Findings]:
+    suited, findings = suited_to(settings, market.panel)
+    source, desks = signals(suited, market, process), {}
+    axes = (enumerate(grid.axes.get(key, [getattr(settings, key)])) for key in _DESK_KEYS)
+    for (rules, name), (place, benchmark) in product(*axes):
+        own = suited_to(changed(settings, {"market": name, "benchmark": benchmark}), market.panel)[0]
+        desks[rules, place] = desk = desk_of(own, market, source)
+        findings += desk.findings
+    _ = desk.risk.correlations  # Once, before workers share it
+    headline = source.evaluation.headline if isinstance(source, Forecasts) else NO_FORECAST
+    return Shared(basis_of(source), desks, headline), findings + source.findings
 
 
-def _point(settings: SweepSettings, grid: Grid, number: int, market: Market) -> Point:
+def _point(settings: SweepSettings, grid: Grid, number: int) -> Point:
     own = {key: value for key, value in grid.values(number).items() if not belongs_to(ForecastSettings, key)}
-    settings = suited_to(_at(settings, own, "strategy"), market.panel)[0]
+    settings, places = _at(settings, own, "strategy"), grid.places(number)
     request, changes = portable(settings.strategy), settings.changes("strategy")
     Strategy.named(request, changes)
-    benchmark = grid.places(number).get("benchmark", 0)
-    return Point(number, request, changes, costs_of(settings), settings.market, settings.simulator, benchmark)
+    rules, benchmark = (places.get(key, 0) for key in _DESK_KEYS)
+    return Point(number, request, changes, costs_of(settings), settings.simulator, (rules, benchmark))

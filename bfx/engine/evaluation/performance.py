@@ -41,9 +41,25 @@ def drawdown(returns: Array) -> Array:
     return np.asarray(equity / np.maximum(np.maximum.accumulate(equity), 1) - 1)
 
 
-def brief(ledger: Ledger, periods: float) -> dict[str, float]:
+def excess_returns(returns: Array, benchmark: Array) -> Array:
+    """(date,) less the benchmark's. Over bars that it lacks, the span's excess stands on the last."""
+    benchmark, excess = benchmark[: len(returns)], np.zeros(len(returns))
+    own, theirs, _ = on_shared_spans(returns, benchmark, 1)
+    ends = np.flatnonzero(np.isfinite(benchmark))
+    excess[ends[len(ends) - len(own) :]] = own - theirs
+    return excess
+
+
+def judged_returns(ledger: Ledger, benchmark: Array) -> Array:
+    """What a book answers for: its net return, or for a long-only one the excess over the benchmark."""
+    return excess_returns(ledger.net_returns, benchmark) if ledger.long_only else ledger.net_returns
+
+
+def brief(ledger: Ledger, benchmark: Array, periods: float) -> dict[str, float]:
     """The figures by which two books are compared. Turnover is purchases plus sales a year, over equity."""
     returns = ledger.net_returns
+    own, theirs, spans = on_shared_spans(returns, benchmark[: len(returns)], periods)
+    excess = own - theirs if len(own) else np.array([_NAN])
     return {
         "sharpe": sharpe(returns, periods),
         "annual_return": annual_return(returns, periods),
@@ -51,12 +67,16 @@ def brief(ledger: Ledger, periods: float) -> dict[str, float]:
         "max_drawdown": float(drawdown(returns).min()),
         "turnover": float(ledger.flows[:, book.TURNOVER].mean() * periods),
         "gross_exposure": float(ledger.gross_exposure.mean()),
+        "excess_return": float(excess.mean() * spans),
+        "tracking_error": _deviation(excess) * spans**0.5,
+        "information_ratio": sharpe(excess, spans),
+        "information_ratio_error": sharpe_error(excess, spans),
     }
 
 
 def performance(ledger: Ledger, benchmark: Array, periods: float) -> dict[str, float]:
     """Every figure of the summary that comes from the ledger. Legs and costs are yearly means."""
-    returns, figures = ledger.net_returns, brief(ledger, periods)
+    returns, figures = ledger.net_returns, brief(ledger, benchmark, periods)
     gross = returns + ledger.cost_returns
     yearly = {
         name: float(ledger.share_of_equity(ledger.flows[:, column]).mean() * periods)
@@ -64,7 +84,7 @@ def performance(ledger: Ledger, benchmark: Array, periods: float) -> dict[str, f
         if column >= book.LONG_PNL
     }
     tail = np.sort(returns)[: int((len(returns) - 1) * _TAIL) + 1]
-    before_commission = returns.mean() * periods + yearly["commission"]
+    before_commission = judged_returns(ledger, benchmark).mean() * periods + yearly["commission"]
     return figures | {
         "sharpe_error": sharpe_error(returns, periods),
         "gross_sharpe": sharpe(gross, periods),
@@ -132,12 +152,12 @@ def on_shared_spans(returns: Array, benchmark: Array, periods: float) -> tuple[A
 def _against(returns: Array, benchmark: Array, periods: float) -> dict[str, float]:
     returns, benchmark, periods = on_shared_spans(returns, benchmark, periods)
     if len(returns) < 2:
-        return dict.fromkeys(("beta", "alpha", "information_ratio"), _NAN)
+        return dict.fromkeys(("beta", "alpha"), _NAN)
     centred = benchmark - benchmark.mean()
     beta = _over((centred * returns).sum(), (centred * centred).sum())
     with np.errstate(all="ignore"):
         alpha = float((1 + (returns - beta * benchmark).mean()) ** periods - 1)
-    return {"beta": beta, "alpha": alpha, "information_ratio": sharpe(returns - benchmark, periods)}
+    return {"beta": beta, "alpha": alpha}
 
 
 def _deviation(returns: Array) -> float:

@@ -6,25 +6,18 @@ import numpy as np
 
 from bfx.kernels import Array
 
-COSTS = ("commission", "stamp_duty", "impact", "borrow")
+COSTS = ("commission", "stamp_duty", "spread", "impact", "borrow")
 FLOWS = ("equity", "turnover", "long_exposure", "short_exposure", "long_pnl", "short_pnl", *COSTS)
-EQUITY, TURNOVER, LONG, SHORT, LONG_PNL, SHORT_PNL, COMMISSION, DUTY, IMPACT, BORROW = range(len(FLOWS))
+EQUITY, TURNOVER, LONG, SHORT, LONG_PNL, SHORT_PNL, COMMISSION, DUTY, SPREAD, IMPACT, BORROW = range(
+    len(FLOWS)
+)
 
-REASONS = ("filled", "no price", "no volume", "limit up", "limit down", "volume cap", "no cash", "delisted")
-FILLED, UNPRICED, UNTRADED, LIMIT_UP, LIMIT_DOWN, VOLUME_CAP, NO_CASH, DELISTED = range(len(REASONS))
-
-
-@dataclass(frozen=True)
-class Costs:
-    """Rates are fractions. `capital` is the starting equity in money, or None to ignore size."""
-
-    buy: float = 0.0
-    sell: float = 0.0
-    borrow: float = 0.0  # A year, on the value of shorts
-    capital: float | None = None
-    impact: float = 0.0  # Times the bar's volatility, times the root of the share of its volume
-    participation: float = 1.0  # The most of a bar's volume that may be taken
-    cash_limit: bool = True  # A long-only book buys no more than its sales have paid for
+REASONS = (
+    *("filled", "no price", "no volume", "limit up", "limit down", "volume cap", "no cash", "delisted"),
+    *("no quote", "not shortable", "bought today"),
+)
+FILLED, UNPRICED, UNTRADED, LIMIT_UP, LIMIT_DOWN, VOLUME_CAP, NO_CASH, DELISTED = range(8)
+UNQUOTED, NOT_SHORTABLE, BOUGHT_TODAY = range(8, len(REASONS))
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +47,11 @@ class Ledger:
     @property
     def ruined(self) -> bool:
         return bool(self.equity[-1] <= 0)
+
+    @property
+    def long_only(self) -> bool:
+        """Such a book mostly earns the market's return, so it is judged on its excess over the benchmark."""
+        return bool(self.flows[:, LONG].any() and self.flows[:, SHORT].max() <= 1e-9)
 
     @property
     def net_returns(self) -> Array:

@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from bfx.data.factors.operators import fill_forward, shift
+from bfx.engine.costs import Costs
 from bfx.engine.targets import Targets
 from bfx.engine.trading import ledger as book
-from bfx.engine.trading.ledger import Costs, Ledger
+from bfx.engine.trading.ledger import Ledger
 from bfx.engine.trading.simulator import simulate
-from bfx.engine.trading.venue import AT_LOWER_LIMIT, AT_UPPER_LIMIT, Venue
+from bfx.engine.trading.venue import AT_LOWER_LIMIT, AT_UPPER_LIMIT, CLOSED_OUT, NO_SHORTS, Venue
 from bfx.errors import BfxError
 from bfx.kernels import Array
 
@@ -27,10 +28,15 @@ def simulate_with_vectorbt(targets: Targets, venue: Venue, costs: Costs) -> Ledg
     assert native.trades is not None
     if lacking := _inexpressible(targets, venue, costs, native):
         raise BfxError(f"vectorbt cannot express {'; '.join(lacking)}. Use --simulator native.")
-    sizes = np.where(venue.status != 0, np.nan, shift(targets.weights.astype(np.float64), venue.timing.lag))
-    fees = np.full(sizes.shape, costs.buy)
-    ending = np.flatnonzero((venue.exit_bar >= 0) & (venue.exit_bar < len(sizes)))
-    sizes[venue.exit_bar[ending], ending], fees[venue.exit_bar[ending], ending] = 0.0, 0.0
+    sizes = np.where(
+        venue.status & ~np.uint8(NO_SHORTS),
+        np.nan,
+        shift(targets.ordered.astype(np.float64), venue.timing.lag),
+    )
+    if costs.cash_limit:
+        _leave_room_for_costs(sizes, native, venue)
+    fees, ending = np.full(sizes.shape, costs.buy), venue.status & CLOSED_OUT > 0
+    sizes[ending] = fees[ending] = 0.0
     fill_price = _with_funding(_positive(venue.fill_price), 1.0)
     portfolio = _portfolio(
         pd.DataFrame(_with_funding(_positive(venue.close), 1.0), venue.dates),
@@ -85,11 +91,15 @@ def replay(close: pd.DataFrame, trades: pd.DataFrame, borrow: Array, periods_per
 def _inexpressible(targets: Targets, venue: Venue, costs: Costs, native: Ledger) -> list[str]:
     assert native.trades is not None
     rules = {
-        "borrow cost (set --borrow-bps 0)": costs.borrow and native.flows[:, book.SHORT].max() > 1e-12,
+        "borrow cost (set --borrow-bps 0)": native.flows[:, book.BORROW].max() > 1e-16,
         "separate buy and sell costs": costs.buy != costs.sell,
-        "stamp duty (set --market generic)": venue.stamp_duty.any(),
+        "stamp duty (set --market generic)": venue.frictions.stamp_duty.any(),
         "price limits": (venue.status & (AT_UPPER_LIMIT | AT_LOWER_LIMIT)).any(),
         "impact and the volume cap (leave out --capital)": costs.capital is not None,
+        "spreads": native.flows[:, book.SPREAD].any(),
+        "orders refused for want of a quote or a lender, or as bought today": (
+            native.trades.reason >= book.UNQUOTED
+        ).any(),
         "a no-trade band": targets.band > 0,
         "purchases cut back by a blocked sale (--set cash_limit=false)": (
             native.trades.reason == book.NO_CASH
@@ -97,6 +107,23 @@ def _inexpressible(targets: Targets, venue: Venue, costs: Costs, native: Ledger)
         "ruin": native.ruined,
     }
     return [rule for rule, applies in rules.items() if applies]
+
+
+def _leave_room_for_costs(sizes: Array, native: Ledger, venue: Venue) -> None:
+    """A long-only book's purchases are sized net of costs, which vectorbt's percentages cannot say."""
+    trades = native.trades
+    assert trades is not None and native.weights is not None
+    no_shorts = np.r_[0.0, native.flows[:-1, book.SHORT]] + native.flows[:, book.SHORT] == 0
+    cells = tuple(part[(trades.shares > 0) & no_shorts[trades.date]] for part in (trades.date, trades.asset))
+    shares = native.weights * native.equity[:, None] / _positive(venue.close)
+    moved = np.bincount(
+        trades.date,
+        np.abs(trades.ordered) * (trades.shares != 0) * (trades.reason == book.FILLED),
+        len(shares),
+    )
+    sizes[cells] = (
+        shares[cells] * venue.fill_price[cells] * native.flows[cells[0], book.TURNOVER] / moved[cells[0]]
+    )
 
 
 def _portfolio(close: pd.DataFrame, **orders: Any) -> Any:

@@ -28,6 +28,7 @@ FIGURES = {
     "long_return": ("Longs earned", "+.2%"),
     "short_return": ("Shorts earned", "+.2%"),
     "commission_cost": ("Commission", ".2%"),
+    "spread_cost": ("Spread", ".2%"),
     "stamp_duty_cost": ("Stamp duty", ".2%"),
     "impact_cost": ("Market impact", ".2%"),
     "borrow_cost": ("Borrowing", ".2%"),

@@ -22,6 +22,7 @@ _CONTROLS = {
     "equal-exposure": ("No sigma, same exposure", ORANGE, "dot"),
     "volatility": ("Volatility as sigma", TEAL, "solid"),
     "shuffled": ("Shuffled sigma", PURPLE, "solid"),
+    "no-risk-model": ("No risk model", TEAL, "dot"),
 }
 _RISK = (
     *("annual_volatility", "sortino", "calmar", "value_at_risk_95", "expected_shortfall_95"),

@@ -95,7 +95,7 @@ def _costs(returns: pd.DataFrame) -> Chart:
             traces.line(FIGURES[f"{name}_cost"][0], returns["date"], returns[name].cumsum(), colour, 1)
             | stacked
             for name, colour in zip(COSTS, traces.PALETTE, strict=False)
-            if returns[name].any()
+            if name in returns and returns[name].any()
         ],
         DATES,
         Axis("Paid so far", ".2%"),

@@ -1,0 +1,1 @@
+"""The factor risk model: how names move together, from past returns alone."""

@@ -1,0 +1,112 @@
+"""The last stage: from a ledger and its forecasts to the tables of a Result."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bfx.data.checks.problems import combine
+from bfx.data.factors.operators import cs_mean
+from bfx.engine.evaluation import performance
+from bfx.kernels import Array
+from bfx.pipeline.controls import Trial
+from bfx.pipeline.forecast import Forecasts
+from bfx.pipeline.load import Market
+from bfx.pipeline.process import Process
+from bfx.pipeline.recording import NO_FORECAST, describe_run, summary_row, surprises
+from bfx.pipeline.supplied import Weights
+from bfx.pipeline.trade import Trading
+from bfx.report import tables
+from bfx.report.result import Result
+from bfx.report.storage import new_manifest
+from bfx.settings import Settings
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluated:
+    """The last hand-off. The largest tables wait, so that the market's arrays can be let go first."""
+
+    manifest: dict[str, Any]
+    tables: Mapping[str, pd.DataFrame]
+    deferred: Mapping[str, Callable[[], pd.DataFrame]]
+
+    def result(self) -> Result:
+        return Result(
+            self.manifest, **{**self.tables, **{name: build() for name, build in self.deferred.items()}}
+        )
+
+
+def evaluate(
+    settings: Settings, market: Market, source: Forecasts | Weights, trading: Trading, process: Process
+) -> Evaluated:
+    desk, ledger, decisions = trading.desk, trading.ledger, trading.decisions
+    forecasts = source if isinstance(source, Forecasts) else None
+    small, deferred = tables.empty_tables(), _ledger_tables(trading, forecasts)
+    said: dict[str, Any] = {"verdict": None, "verdict_sentence": "The strategy does not use sigma."}
+    series = {"benchmark_return": desk.benchmark, "market_sigma": np.full(len(desk.benchmark), np.nan)}
+    if forecasts:
+        with process.stage("controls"):
+            trial = Trial(forecasts, trading, settings.jobs)
+            if verdict := trial.verdict(settings.seed):
+                small["controls"], said = (
+                    verdict.controls,
+                    {"verdict": verdict.word, "verdict_sentence": verdict.sentence},
+                )
+                series |= {f"control_{name.replace('-', '_')}": own for name, own in verdict.returns.items()}
+            small["steps"] = trial.step_by_step()
+    with process.stage("evaluation"):
+        if forecasts:
+            small |= _forecast_tables(forecasts, held=np.abs(decisions.targets.weights) > 0)
+            series |= _forecast_series(forecasts) | {"leverage": decisions.leverage}
+        assert ledger.weights is not None
+        series["predicted_volatility"] = desk.predicted_volatility(ledger.weights, ledger)
+        headline = forecasts.evaluation.headline if forecasts else NO_FORECAST
+        returns, dates = ledger.net_returns, desk.venue.dates[: len(ledger.flows)]
+        findings = market.findings + source.findings + decisions.findings + desk.findings
+        findings = findings.noting(*surprises(ledger, desk.venue, headline))
+        small |= {
+            "summary": pd.DataFrame([summary_row(ledger, desk, series["predicted_volatility"], headline)]),
+            "returns": tables.return_table(ledger, dates, series),
+            "years": performance.by_year(dates, returns, desk.benchmark[: len(dates)], desk.periods),
+            "drawdowns": performance.worst_drawdowns(dates, returns),
+            "problems": combine([market.inspection.problems, *findings.problems]),
+        }
+    described = describe_run(settings, market.panel, decisions.strategy, forecasts, findings, process)
+    return Evaluated(new_manifest("backtest", **described, **said), small, deferred)
+
+
+def _forecast_tables(forecasts: Forecasts, held: Array) -> dict[str, pd.DataFrame]:
+    evaluation = forecasts.evaluation
+    return {
+        "calibration": evaluation.calibration(held),
+        "selective": evaluation.selective(),
+        "diagnostics": evaluation.diagnostics(),
+        "skill": evaluation.skill(),
+        "pit": evaluation.pit(),
+        "quantiles": evaluation.quantiles(),
+    } | ({} if forecasts.factors is None else {"factors": forecasts.factors})
+
+
+def _forecast_series(forecasts: Forecasts) -> dict[str, Array]:
+    return {
+        "market_sigma": cs_mean(forecasts.forecast.sigma)[:, 0],
+        "market_novelty": cs_mean(forecasts.forecast.sigma_of("novelty"))[:, 0],
+    }
+
+
+def _ledger_tables(trading: Trading, forecasts: Forecasts | None) -> dict[str, Callable[[], pd.DataFrame]]:
+    """The tables with a row for each date and asset."""
+    ledger, venue, targets = trading.ledger, trading.desk.venue, trading.decisions.targets.weights
+    axes = venue.dates, venue.panel.assets
+    covered = np.isfinite(forecasts.forecast.mu) if forecasts else np.zeros(targets.shape, bool)
+    large: dict[str, Callable[[], pd.DataFrame]] = {
+        "trades": partial(tables.trade_table, ledger, venue.fill_price, *axes),
+        "positions": partial(tables.position_table, ledger, targets, covered, venue.close, *axes),
+    }
+    if forecasts:
+        evaluation = forecasts.evaluation
+        large["forecasts"] = partial(tables.forecast_table, evaluation.intervals, evaluation.realized, *axes)
+    return large

@@ -1,0 +1,1 @@
+"""The optimiser: one bar's problem, its solver, and the policy that poses it bar by bar."""

@@ -1,0 +1,122 @@
+"""The optimiser bar by bar: it sets each decision's aversion and turnover from what has happened so far."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from bfx.data.factors.operators import cs_sum
+from bfx.engine.risk.bias import RiskBias
+from bfx.engine.targets import Holdings
+from bfx.kernels import Array
+from bfx.strategies.known import Known
+from bfx.strategies.optimizer.posing import LIMITS, Fees, Mandate, Request, Views, decide
+from bfx.strategies.stops import Stops
+
+# Multiples of the aversion that would give the wanted size if there were no costs and no correlations.
+_FIRST_AVERSION, _LEAST_AVERSION, _MOST_AVERSION = 0.7, 0.02, 1e4
+_RISK_BAND = (0.95, 1.05)  # Inside it the aversion is left alone, since chasing the target costs trades.
+
+
+@dataclass(frozen=True, eq=False)
+class Appetite:
+    """How large a book is wanted."""
+
+    size: Array  # (date,) 1, less what the gate and deleveraging keep in cash
+    volatility: float | None  # A year, against any benchmark. None asks for a gross exposure of about 1.
+    turnover: float | None  # A year
+
+
+class Optimizer:
+    """A Policy for one account. Afterwards `weights`, `untouched` and `gave_way` hold its decisions."""
+
+    def __init__(
+        self,
+        known: Known,
+        views: Views,
+        scale: Array,
+        limits: tuple[Fees, Mandate],
+        appetite: Appetite,
+        decisions: Array,
+        stops: Stops | None,
+    ) -> None:
+        dates, assets = views.mu.shape
+        self.weights, self.untouched = np.full((dates, assets), np.nan), np.zeros((dates, assets), np.bool_)
+        self.weights[decisions] = 0.0
+        self.gave_way = np.zeros((dates, len(LIMITS)), np.bool_)
+        self.reached = np.full(dates, np.nan)  # The book's size over the size that was wanted
+        self._known, self._appetite, self._stops, self._decisions = (
+            known,
+            appetite,
+            stops,
+            set(decisions.tolist()),
+        )
+        correlations, (fees, mandate) = known.risk.correlations, limits
+        self._inputs, self._benchmark = (views, correlations, fees, mandate), mandate.benchmark
+        sectors = int(mandate.sectors.max(initial=-1)) + 2
+        self._memory = np.zeros(correlations.loadings.shape[2] + 1 + len(mandate.styles) + sectors + 2)
+        self._no_stops = np.zeros(assets, np.bool_)
+        self._scale, self._bars_per_year = scale.tolist(), known.bars_per_year[:, 0].tolist()
+        ratios = views.mu / views.sigma
+        sizes = (
+            cs_sum(np.abs(ratios) / views.sigma)
+            if appetite.volatility is None
+            else np.sqrt(cs_sum(ratios**2))
+        )
+        self._plain_size = np.nan_to_num(sizes[:, 0]).tolist()  # At an aversion of 1
+        self._last = -1  # The bar of the last decision
+        self._total = self._weight = 0.0  # Of a running mean of the aversion, over mu's scale
+        self._bias, self._active, self._variance = RiskBias(known.risk.halflife), np.zeros(assets), 0.0
+        self._allowed = 0.0  # Turnover so far
+
+    def __call__(self, t: int, holdings: Holdings) -> Array:
+        barred = self._stops.barred(t, holdings.weights) if self._stops else self._no_stops
+        if t not in self._decisions:
+            self.weights[t, barred] = 0.0
+            return np.asarray(self.weights[t])
+        size, by_gross = float(self._appetite.size[t]), self._appetite.volatility is None
+        wanted = size if by_gross else size * self._wanted_risk(t)
+        plain = max(self._plain_size[t], 1e-9) / max(wanted, 1e-9)
+        least, most = _LEAST_AVERSION * plain, _MOST_AVERSION * plain
+        remembered = self._total / self._weight * self._scale[t] / max(size, 1e-9) if self._weight else 0.0
+        aversion = max(remembered or _FIRST_AVERSION * plain, least)
+        risks = (0.0, math.inf) if by_gross else (wanted * _RISK_BAND[0], wanted * _RISK_BAND[1])
+        request = Request(holdings.equity, size, self._turnover(t, holdings), (aversion, least, most), risks)
+        outputs = self.weights, self.untouched, self.gave_way
+        orders, gross, risk, aversion = decide(
+            t, holdings.expected, barred, request, self._inputs, self._memory, outputs
+        )
+        self.reached[t] = (gross if by_gross else risk) / wanted if wanted else 1.0
+        if by_gross:
+            # Weights go as 1 / aversion, so this product would have given a gross exposure of 1. Its slow
+            # mean leaves the book free to shrink when sigma rises.
+            decay = 0.5 ** ((t - self._last) / self._known.risk.halflife)
+            self._total, self._weight = (
+                self._total * decay + aversion * gross / self._scale[t],
+                self._weight * decay + 1,
+            )
+        else:
+            self._total, self._weight = aversion * size / self._scale[t], 1.0
+            self._active = self.weights[t] - (self._benchmark[t] * size if len(self._benchmark) else 0)
+            self._variance = risk * risk / self._known.timing.horizon
+        self._last = t
+        return orders
+
+    def _wanted_risk(self, t: int) -> float:
+        """The target over the horizon, in the risk model's own terms: less the bias that it has shown."""
+        assert self._appetite.volatility is not None
+        known, names, since = self._known, np.flatnonzero(self._active), slice(self._last + 1, t + 1)
+        returns = np.clip(known.returns[since][:, names] - known.market_returns[since], -1, 1)
+        for outcome in (returns * self._active[names]).sum(axis=1).tolist():
+            self._bias.add(outcome, self._variance)
+        return self._appetite.volatility * math.sqrt(
+            known.timing.horizon / self._bars_per_year[t] / self._bias.value
+        )
+
+    def _turnover(self, t: int, holdings: Holdings) -> float:
+        """This decision's share of the year's limit. The first book is bought whole, and paid off later."""
+        if self._appetite.turnover is None or not holdings.expected.any():
+            return math.inf
+        share = self._appetite.turnover * (t - self._last) / self._bars_per_year[t]
+        self._allowed = min(self._allowed, holdings.turnover) + share
+        return float(max(self._allowed - holdings.turnover, share / 2))

@@ -1,0 +1,67 @@
+"""What the optimiser expects of each name: mu in true return units, its sigma, and the gate's doubts."""
+
+import numpy as np
+
+from bfx.data.factors.operators import cs_demean, cs_mean, shift, ts_mean
+from bfx.engine.costs import NOT_GIVEN
+from bfx.kernels import Array, kernel
+from bfx.strategies.known import Known
+from bfx.strategies.optimizer.posing import Views
+from bfx.strategies.step import Book
+
+_ERRORS = 2.0  # mu keeps its own scale until that lies this many standard errors from the learnt one.
+_FEWEST_HORIZONS = 12
+_LARGEST_OUTCOME = 4.0  # In sigmas
+
+
+def views_of(book: Book, known: Known, hold: int, learn_scale: bool) -> tuple[Views, Array]:
+    """Also (date,) the factor that was put on mu."""
+    gated = np.zeros(known.mu.shape, np.bool_) if book.gated is None else ~np.isnan(book.gated)
+    scores = book.values if book.gated is None else np.where(gated, book.gated, book.values)
+    mu, sigma = cs_demean(scores), known.sigma()
+    if not np.array_equal(scores, known.mu, equal_nan=True):  # Scores have no unit, so they borrow mu's.
+        mu *= np.nan_to_num(np.sqrt(cs_mean(np.square(cs_demean(known.mu))) / cs_mean(np.square(mu))))
+    if hold > 1:
+        mu = np.where(np.isnan(mu), mu, ts_mean(mu, hold, 1))
+    scale = np.ones(len(mu))
+    if learn_scale:
+        maturity = known.timing.maturity
+        scale = learnt_scale(shift(mu, maturity), shift(sigma, maturity), known.matured, known.timing.horizon)
+    factor = scale.astype(np.float32)[:, None]
+    doubt = NOT_GIVEN
+    if book.caution and known.has_epistemic:
+        doubt = known.sigma("epistemic") * (factor * np.float32(book.caution))
+    return Views(mu * factor, np.require(sigma, np.float32, ["C", "W"]), doubt, gated), scale
+
+
+@kernel
+def learnt_scale(mu: Array, sigma: Array, outcomes: Array, horizon: int) -> Array:
+    """(date,) 1, moved just far enough to lie within the confidence interval of the outcomes' slope on mu.
+
+    Row t holds the forecasts that matured at t. Following the slope itself did worse: where the signal is
+    faint, the estimate is mostly noise.
+    """
+    scale = np.ones(len(mu))
+    dates = last = 0
+    joint = square = joint_squares = products = square_squares = overlaps = 0.0
+    for t in range(len(mu)):
+        a = b = 0.0
+        for i in range(mu.shape[1]):
+            x, y = mu[t, i] / sigma[t, i], outcomes[t, i] / sigma[t, i]
+            if abs(x * y) < np.inf:
+                a, b = a + x * min(max(y, -_LARGEST_OUTCOME), _LARGEST_OUTCOME), b + x * x
+        if b > 0:
+            # Outcomes of neighbouring dates share bars, so they say less than their number suggests.
+            overlaps += max(horizon / (t - last), 1.0) if dates else 1.0
+            dates, last, joint, square = dates + 1, t, joint + a, square + b
+            joint_squares, products, square_squares = (
+                joint_squares + a * a,
+                products + a * b,
+                square_squares + b * b,
+            )
+        if dates and dates * dates >= _FEWEST_HORIZONS * overlaps:
+            slope = joint / square
+            scatter = max(joint_squares - 2 * slope * products + slope * slope * square_squares, 0.0)
+            margin = _ERRORS * np.sqrt(overlaps / dates * scatter) / square
+            scale[t] = min(max(1.0, slope - margin), max(max(slope, 0.0) + margin, 1e-9))
+    return scale
