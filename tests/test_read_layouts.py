@@ -65,6 +65,16 @@ def test_one_ticker_under_a_layered_header(tmp_path: Path) -> None:
     assert list(read_panel(tmp_path / "download.csv").assets) == ["ZZZ"]
 
 
+def test_remarks_beside_a_layered_header_are_no_asset() -> None:
+    frame = LAYERED.copy()
+    frame["checked", "Remarks"] = "yes"
+    assert_closes(read_panel(frame))
+
+
+def test_an_empty_column_of_dates_is_harmless() -> None:
+    assert_closes(read_panel(LONG.assign(delisted_on=pd.NaT)))
+
+
 def test_the_frame_is_neither_shared_nor_frozen() -> None:
     frame = LONG.copy()
     panel = read_panel(frame)

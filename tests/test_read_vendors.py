@@ -209,6 +209,12 @@ def test_a_row_for_each_distribution_is_one_bar() -> None:
     np.testing.assert_array_equal(panel["DISTCD"][:, 0], [7, np.nan])
 
 
+def test_repeated_rows_may_differ_in_columns_that_play_no_role() -> None:
+    others = {"exdt": pd.bdate_range("2020", periods=3), "codes": pd.Categorical(["a", "b", "c"])}
+    panel = read_panel(pd.DataFrame({"date": ["2020-01-31"] * 2 + ["2020-02-28"], "close": 5.0} | others))
+    assert (list(panel.columns), panel.close.tolist()) == (["close"], [[5], [5]])
+
+
 def test_csmar_weeks_are_not_months() -> None:
     panel = read("Stkcd,Trdwnt,Wclsprc | 1,2020-01,9 | 1,2020-52,9 | 1,2020-53,9 | 1,2021-02,9")
     assert list(panel.dates.strftime("%y%m%d")) == ["200103", "201225", "201231", "210108"]

@@ -28,6 +28,11 @@ def is_numeric(cells: Cells) -> bool:
     return pa.types.is_null(cells.type) or any(is_kind(cells.type) for is_kind in kinds)
 
 
+def is_text(cells: Cells) -> bool:
+    kind = cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type
+    return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
 def as_text(cells: Cells) -> Cells:
     """Any column as trimmed text, in which a whole number has no decimal point and no cell is null."""
     if pa.types.is_floating(cells.type) or pa.types.is_nested(cells.type):

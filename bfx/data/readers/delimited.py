@@ -91,6 +91,8 @@ def _separator(lines: list[str]) -> str:
     ranked = sorted((count, line) for line in lines if (count := sum(map(line.count, _SEPARATORS))))
     sniffer = csv.Sniffer()
     sniffer.preferred = list(_SEPARATORS)
+    if not ranked and any(map(str.strip, lines)):
+        raise BfxError("Cannot tell what separates the columns. Pass --separator, such as ';' or space.")
     return sniffer.sniff(ranked[len(ranked) // 2][1][:1000], _SEPARATORS).delimiter if ranked else ","
 
 
@@ -98,7 +100,7 @@ def _width(headers: list[str], rows: list[list[str]]) -> int:
     """Fields in a row. Header and rows may differ only by separators at the end of the line."""
     widths = Counter(map(len, rows))
     width = len(headers) if len(headers) in widths else widths.most_common(1)[0][0]
-    if width == 1 or any(headers[width:]) or any(any(r[len(headers) :]) for r in rows if len(r) == width):
+    if any(headers[width:]) or any(any(r[len(headers) :]) for r in rows if len(r) == width):
         raise BfxError(
             f"The header has {len(headers)} fields and the rows have {width}. Give every column a header, "
             "quote numbers that hold commas, or pass --separator."

@@ -151,13 +151,14 @@ def _layered(table: Table, request: Request, options: ReadOptions) -> Rows:
     named = {role: headers[at] for role, at in roles.columns.items() if role not in KEY_ROLES}
     if not named.keys() & set(request.fields or PRICE_SOURCES) and not (request.optional and roles.extras):
         raise missing_column(headers, request)
-    first = {pair: at for pair, at in first.items() if pair[0] in (*named.values(), *roles.extras)}
+    held = {ticker for header, ticker in first if header in named.values() or not named}  # Not "Remarks"
+    first = {p: at for p, at in first.items() if p[1] in held and p[0] in (*named.values(), *roles.extras)}
     loaded, assets = _load(table, [date, *first.values()]), dict[str, dict[str, Column]]()
     for (header, ticker), at in first.items():
         assets.setdefault(ticker, {})[header] = loaded[at]
     rows = _melt(table, loaded[date].cells, assets, roles.notes)
     columns = {role: rows.columns[header] for role, header in named.items()}
-    extras = {header: rows.columns[header] for header in roles.extras}
+    extras = {header: column for header, column in rows.columns.items() if header in roles.extras}
     return replace(rows, columns=columns, extras=extras, vendor=roles.vendor)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bfx.data.readers.cells import Cells, as_array, as_text, coded, is_numeric
+from bfx.data.readers.cells import Cells, as_array, as_text, coded, is_numeric, is_text
 from bfx.errors import BfxError
 from bfx.kernels import Array, in_threads
 
@@ -30,13 +30,11 @@ class Numbers(NamedTuple):
 
 
 def parse_numbers(cells: Cells, decimal: str, unit: float = 1.0) -> Numbers:
-    """Cells as floats. `unit` multiplies every cell that does not carry its own percent sign.
-
-    >>> parse_numbers(pa.array(["$1,234.5", "(2)", "1.5M", "N/A", "1,5"]), ".").values.tolist()
-    [1234.5, -2.0, 1500000.0, nan, nan]
-    """
-    if is_numeric(cells) or not len(cells):
+    """Cells as floats. `unit` multiplies every cell that does not carry its own percent sign."""
+    if is_numeric(cells):
         return Numbers(_floats(cells) if unit == 1 else _floats(cells) * unit, _NO_ROWS)
+    if not is_text(cells):  # Dates, lists and the like
+        return Numbers(np.full(len(cells), np.nan), np.flatnonzero(as_array(cells.is_valid())))
     if len(cells) <= _SLICE_ROWS:
         return _parse_text(cells.cast(pa.string()), decimal, unit)
     values = np.empty(len(cells))

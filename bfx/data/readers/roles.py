@@ -44,8 +44,7 @@ class Request:
         return any(header.casefold() == pattern.casefold() for pattern in self.patterns)
 
     def matches(self, header: str) -> bool:
-        name = header.casefold()
-        return self.asks_for(header) or any(fnmatchcase(name, own.casefold()) for own in self.patterns)
+        return self.asks_for(header) or any(fnmatchcase(header.lower(), own.lower()) for own in self.patterns)
 
 
 class Roles(NamedTuple):

@@ -73,8 +73,8 @@ class Screen:
         for header, column in self.rows.extras.items():
             if len(doubtful := shared[disagrees(column) & ~conflicting]):
                 self.problems.notes.append(f"{header!r} is left empty where repeated rows disagree on it.")
-                blanked = pc.if_else(np.isin(np.arange(len(cells)), doubtful), None, column.cells)
-                self.rows.extras[header] = Column(header, blanked)
+                kept = pa.array(every := np.arange(len(cells)), mask=np.isin(every, doubtful))
+                self.rows.extras[header] = Column(header, column.cells.take(kept))
         cells[shared[repeated | conflicting]] = -1
 
     def _report_keyless(self, lost: Array) -> None:

@@ -116,11 +116,7 @@ def vendor_of(spellings: Collection[str]) -> Vendor:
 
 @lru_cache(maxsize=1 << 16)
 def spelling(header: str) -> str:
-    """A header without its letter case, spacing, punctuation and unit.
-
-    >>> spelling(" Adj Close "), spelling("收盘价(元)"), spelling("Change %")
-    ('adjclose', '收盘价', 'changepct')
-    """
+    """A header without its case, spacing, punctuation and unit: "Change %" is changepct."""
     return re.sub(r"[\W_]", "", _UNIT.sub("", _folded(header)).replace("%", "pct"))
 
 
