@@ -75,6 +75,13 @@ def test_an_empty_column_of_dates_is_harmless() -> None:
     assert_closes(read_panel(LONG.assign(delisted_on=pd.NaT)))
 
 
+def test_a_long_parquet_file_is_loaded_a_column_at_a_time(tmp_path: Path, monkeypatch) -> None:
+    monkeypatch.setattr("bfx.data.readers.files._LONG_FILE_ROWS", 1)
+    for frame in (LONG, CLOSE, LAYERED, FRAMES["whole-number dates"], pd.concat([LONG, LONG])):
+        frame.to_parquet(tmp_path / "prices.parquet")
+        assert_closes(read_panel(tmp_path / "prices.parquet"))
+
+
 def test_the_frame_is_neither_shared_nor_frozen() -> None:
     frame = LONG.copy()
     panel = read_panel(frame)

@@ -1,6 +1,6 @@
 """One column of rows into one date x asset array, with its bad values accounted for."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow.compute as pc
@@ -19,8 +19,7 @@ _CRSP_MISSING = (-44, -55, -66, -77, -88, -99)
 _LARGEST_TYPICAL_RETURN = 0.5
 
 
-@dataclass(frozen=True)
-class ColumnReader:
+class ColumnReader(NamedTuple):
     grid: Grid
     problems: Problems
     vendor: Vendor
@@ -61,7 +60,7 @@ class ColumnReader:
 
     def volume(self, column: Column, lot: float) -> Array | None:
         """Shares traded, or None for a ruined column: prices are usable without it."""
-        numbers, (header, cells) = self._parse(column, lot), column
+        numbers, header, cells = self._parse(column, lot), column.header, column.cells
         suspect = numbers.unreadable[self.grid.cells[numbers.unreadable] >= 0]
         # A spreadsheet that took volumes for money has moved their digits too.
         if not is_numeric(cells) and len(_matching(sample(cells), "[$€£¥]")):

@@ -7,6 +7,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +18,7 @@ import pyarrow.feather
 import pyarrow.parquet as pq
 from python_calamine import CalamineError, CalamineWorkbook
 
-from bfx.data.memory import require_memory
-from bfx.data.readers.cells import Cells, as_text, cell_text, from_objects
+from bfx.data.readers.cells import Cells, as_text, cell_text, from_objects, is_numeric
 from bfx.data.readers.delimited import open_delimited
 from bfx.data.readers.options import ReadOptions
 from bfx.data.readers.tables import PREVIEW_ROWS, EmptyFileError, Table, find_heading, is_data
@@ -32,6 +32,7 @@ _COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".lz4", ".zip")
 _DATA = (".csv", ".tsv", ".txt", ".tab", ".dat", *_PARQUET, *_FEATHER, *_WORKBOOKS, *_COMPRESSED)
 _UNSUPPORTED = ".pkl .pickle .h5 .hdf5 .json .jsonl .dta .sas7bdat .mat .npy .db"
 _DAMAGE = (pa.ArrowException, OSError, EOFError, csv.Error, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
+_LONG_FILE_ROWS = 100_000  # Past this, numbers are loaded a column at a time, to save memory.
 _UNNAMED = re.compile(r"^(__index_level_\d+__|Unnamed: \d+(_level_\d+)?)$")
 _PAIR = re.compile(r"\('(.*)', '(.*)'\)")  # How pandas stores a layered header.
 
@@ -75,11 +76,15 @@ def _open_parquet(path: Path) -> Table:
     schema = metadata.schema.to_arrow_schema()
     text = [field.name for field in schema if field.type in (pa.string(), pa.large_string())]
 
-    def load(positions: list[int]) -> list[Cells]:
-        if (cells := metadata.num_rows * len(positions)) > 1e6:
-            require_memory(8 * cells, "Reading the file")
+    def read(fields: list[pa.Field]) -> list[Cells]:
         with pq.ParquetFile(path, metadata=metadata, read_dictionary=text, pre_buffer=False) as file:
-            return _columns(file.read([schema.field(at).name for at in positions], use_threads=False))
+            return _columns(file.read([field.name for field in fields], use_threads=False))
+
+    def load(positions: list[int]) -> list[Cells]:
+        fields = list(map(schema.field, positions))
+        if metadata.num_rows < _LONG_FILE_ROWS or len(fields) == 1:
+            return read(fields)
+        return [partial(lambda own: read([own])[0], f) if is_numeric(f) else read([f])[0] for f in fields]
 
     return _table(schema.names, metadata.num_rows, load)
 

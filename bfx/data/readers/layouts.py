@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -23,9 +24,14 @@ _FIELD = r"(?P<field>(adj[._ ]?)?[a-z]+)"
 _FLATTENED = (rf"(?P<ticker>.+?)[._ ]{_FIELD}", rf"{_FIELD}[._ ](?P<ticker>.+)")  # AAPL.Close, Close_AAPL
 
 
-class Column(NamedTuple):
+@dataclass
+class Column:
     header: str
-    cells: Cells
+    stored: Cells  # Or, for numbers in a large file, a function that loads them
+
+    @cached_property
+    def cells(self) -> Cells:
+        return self.stored() if callable(self.stored) else self.stored
 
     def quote(self, rows: Cells) -> list[str]:
         return [f"{self.header} is {cell or 'empty'}" for cell in as_text(self.cells.take(rows)).to_pylist()]
@@ -111,8 +117,8 @@ def _long(table: Table, roles: Roles, asset: str, date: str | None) -> Rows:
     wanted = {header: at for header, at in roles.extras.items() if at != positions.get("date")}
     loaded = _load(table, [*positions.values(), *wanted.values()])
     columns, extras = ({name: loaded[at] for name, at in own.items()} for own in (positions, wanted))
-    count = len(next(iter(loaded.values())).cells)
     days, time, names = (columns.pop(role, None) for role in KEY_ROLES)
+    count = len(loaded[positions["date" if days else "asset"]].cells)
     dates = days.cells if days else pa.repeat(date, count)
     dates = week_ends(dates) if days and spelling(days.header) == "trdwnt" else dates
     dates = _with_time(dates, time.cells) if time else dates
@@ -125,9 +131,9 @@ def _wide(table: Table, date: int, role: str) -> Rows:
     loaded = _load(table, [date, *(at for at, header in enumerate(table.headers) if header)])
     dates, days = loaded.pop(date).cells, list(filter(None, table.peek(date)))
     _refuse_repeats(column.header for column in loaded.values())
-    texts = {name: as_text(cells[:PREVIEW_ROWS]) for name, cells in loaded.values() if not is_numeric(cells)}
-    remarks = [name for name, cells in texts.items() if _holds_names(cells.to_pylist())]
-    assets = {name: {role: Column(role, cells)} for name, cells in loaded.values() if name not in remarks}
+    texts = [column for column in loaded.values() if not is_numeric(column.cells)]
+    remarks = [own.header for own in texts if _holds_names(as_text(own.cells[:PREVIEW_ROWS]).to_pylist())]
+    assets = {c.header: {role: Column(role, c.cells)} for c in loaded.values() if c.header not in remarks}
     if not assets or 2 * len(set(days)) <= len(days) > 1:
         raise BfxError(
             f"Cannot tell which columns hold the asset and its {role}. {_listing(table.headers)} "

@@ -1,8 +1,7 @@
 """Giving each row its cell in a date x asset array."""
 
 import unicodedata
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -25,8 +24,7 @@ MAX_ASSETS = 1_000_000
 MAX_CELLS = 2_000_000_000
 
 
-@dataclass(frozen=True)
-class Grid:
+class Grid(NamedTuple):
     dates: pd.DatetimeIndex
     assets: "pd.Index[str]"
     cells: Array  # Each row's flat position, or -1 for a row that was set aside
@@ -58,7 +56,8 @@ def place(rows: Rows, options: ReadOptions, problems: Problems, cell_bytes: int,
         )
     # Prices first: they nearly always show their decimals, and a ruined volume column must not decide.
     roles = sorted(rows.columns.keys() - {"sector", "series"}, key=lambda r: (r not in PRICE_SOURCES, r))
-    witnesses = [*(rows.columns[role] for role in roles), *rows.extras.values()][:12]
+    columns = [*(rows.columns[role] for role in roles), *rows.extras.values()][:12]
+    witnesses = [(column.header, column.cells) for column in columns if not callable(column.stored)]
     decimal = options.decimal or decimal_mark(witnesses, rows.separator)
     names = _tickers(tickers, rows.asset_header)
     screen = Screen(rows, problems, decimal, lambda at: (stamps[on_date[at]], names[of_asset[at]]))

@@ -65,9 +65,9 @@ def _universe(folder: Path, chosen: str | None) -> tuple[dict[str, list[list[str
     paths = {path.stem: path for path in sorted((folder / "instruments").glob("*.txt"))}
     indices = [name for name in paths if name != "all"]
     name = chosen.removesuffix(".txt") if chosen else indices[0] if len(indices) == 1 else "all"
+    if chosen and name not in paths:
+        raise unknown("--universe", chosen, paths)
     if name not in paths:
-        if chosen:
-            raise unknown("--universe", chosen, paths)
         return {}, []
     spells: dict[str, list[list[str]]] = {}
     for line in filter(str.strip, paths[name].read_text("utf-8").splitlines()):

@@ -6,18 +6,9 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from bfx.data.panel import CANONICAL_DTYPES
+from bfx.data.readers import vendors
 from bfx.data.readers.options import ReadOptions
-from bfx.data.readers.vendors import (
-    ADJUSTERS,
-    HEADERS,
-    NO_VENDOR,
-    PRICE_SOURCES,
-    RETURN_ROLES,
-    TICKERS_LIKE_HEADERS,
-    Vendor,
-    spelling,
-    vendor_of,
-)
+from bfx.data.readers.vendors import HEADERS, NO_VENDOR, RETURN_ROLES, TICKERS_LIKE_HEADERS, Vendor, spelling
 from bfx.errors import BfxError, unknown
 
 Headers = Sequence[str]
@@ -26,6 +17,7 @@ KEY_ROLES = ("date", "time", "asset")
 EVERY_COLUMN = "*"  # As in --column return=*, for a wide table of returns.
 
 _KEYED_ROLES = ("mu", "sigma", "sigma_epistemic", "weight")
+_MEANINGFUL = frozenset(name for role, names in HEADERS.items() if role != "date" for name in names)
 _RESERVED = frozenset({*CANONICAL_DTYPES, "date", "asset", "vwap"})
 
 
@@ -65,8 +57,10 @@ def assign_roles(headers: Headers, request: Request, options: ReadOptions) -> Ro
     positions: dict[str, list[int]] = {}
     for position, header in enumerate(headers):
         positions.setdefault(spelling(header), []).append(position)
-    vendor = vendor_of(positions) if request.fields is None else NO_VENDOR
-    if vendor is NO_VENDOR and _lists_tickers(headers):
+    vendor = vendors.vendor_of(positions) if request.fields is None else NO_VENDOR
+    others = [header for header in headers if header not in TICKERS_LIKE_HEADERS]
+    # Among tickers, a word such as LOW is one too.
+    if not vendor.name and sum(map(str.isupper, others)) > 1 and not _MEANINGFUL & {*map(spelling, others)}:
         positions = {name: at for name, at in positions.items() if headers[at[0]] not in TICKERS_LIKE_HEADERS}
     if vendor.name == "RiceQuant":  # Elsewhere, a "prev close" is merely the row before's.
         aliases["pre_close"] += ("prevclose",)
@@ -81,13 +75,6 @@ def assign_roles(headers: Headers, request: Request, options: ReadOptions) -> Ro
                 break
     notes = _drop_misleading(columns, set(chosen), headers, vendor) if request.fields is None else []
     return Roles(columns, _extras(headers, columns, request), vendor, notes)
-
-
-def _lists_tickers(headers: Headers) -> bool:
-    """Whether the headers are tickers, some of which happen to be words such as LOW."""
-    meaningful = {name for role, names in HEADERS.items() if role != "date" for name in names}
-    others = [header for header in headers if header not in TICKERS_LIKE_HEADERS]
-    return sum(map(str.isupper, others)) > 1 and not any(spelling(header) in meaningful for header in others)
 
 
 def _chosen(headers: Headers, roles: list[str], request: Request, options: ReadOptions) -> dict[str, int]:
@@ -125,10 +112,10 @@ def _drop_misleading(
         del columns["volume"]  # Among factors, vol is a volatility.
     if spelled("series") and spelled("asset") not in ("symbol", "tckrsymb"):
         del columns["series"]
-    present = [role for role in ADJUSTERS if role in columns]
+    present = [role for role in vendors.ADJUSTERS if role in columns]
     usable = [role for role in present if role in chosen]
     if not usable and "close" not in columns:
-        usable = [role for role in present if role in PRICE_SOURCES]
+        usable = [role for role in present if role in vendors.PRICE_SOURCES]
     elif not usable and "close" not in chosen and "raw_close" not in columns:
         # Beside a close, a column called "return" may be anything, even the next bar's.
         usable = [r for r in present if r not in RETURN_ROLES or (r == "return" and vendor.returns_win)]

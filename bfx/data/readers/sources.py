@@ -4,7 +4,6 @@ import os
 import re
 from dataclasses import replace
 from pathlib import Path
-from typing import cast
 
 import pandas as pd
 
@@ -36,7 +35,7 @@ def read_rows(source: Source, request: Request, options: ReadOptions, strict: bo
     if options.universe is not None and request.fields is None:
         raise BfxError("--universe needs a Qlib folder. In a table, use a column called in_universe.")
     if path is None:
-        return lay_out(open_frame(cast(pd.DataFrame, source)), Origin("asset"), request, options)
+        return lay_out(open_frame(source), Origin("asset"), request, options)  # type: ignore[arg-type]
     if path.is_file():
         return lay_out(open_table(path, options), _origin(Path(path.name), False), request, options)
     folder = next(parent for parent in (path, *path.parents) if parent.is_dir())

@@ -122,8 +122,7 @@ def spelling(header: str) -> str:
 
 def unit_of(header: str) -> float | None:
     """What a header's own unit says to multiply by, to get shares or a fraction."""
-    unit = _UNIT.search(_folded(header))
-    return _UNITS.get(unit[1]) if unit else None
+    return _UNITS.get(unit[1]) if (unit := _UNIT.search(_folded(header))) else None
 
 
 def _folded(header: str) -> str:
