@@ -7,6 +7,7 @@ from markets import NAN, QUICK, bar_table, equal_weights, long_table, wide
 from numpy.testing import assert_allclose
 
 import bfx
+from bfx.data.calendar import periods_so_far
 
 TABLE = bar_table(20, 220)
 DATES = TABLE["date"].unique()
@@ -23,6 +24,13 @@ def test_a_name_keeps_its_place_for_fifteen_days_unless_it_has_left():
     panel = bfx.read_panel(table)
     assert panel.members.sum(axis=0).tolist() == [12, 1, 0, 15]
     assert panel.traded.sum(axis=0).tolist() == [1, 1, 1, 15]
+
+
+def test_an_absent_name_keeps_its_factors_but_not_its_quotes():
+    away = {"A": [1, NAN, NAN, 2, NAN], "B": [3, NAN, 4, 5, 6], "C": [7] * 5}
+    panel = bfx.check_data(long_table(close=away, pe=away, bid=away)).panel
+    assert panel["pe"].T.tolist() == [[1, 1, 1, 2, 2], [3, 3, 4, 5, 6], [7] * 5]
+    assert np.isnan(panel["bid"]).sum() == 4
 
 
 @pytest.mark.parametrize("halted", [False, True])
@@ -59,6 +67,11 @@ def test_odd_rows_and_later_rows_do_not_decide_the_calendar():
     assert year_of(TABLE[~TABLE["date"].isin(DATES[50:150])]) == ("daily", pytest.approx(261, abs=3))
     for later in (TABLE[~TABLE["date"].isin(DATES[101:190])], pd.concat([TABLE, hourly])):
         assert year_of(later, end=DATES[100]) == year_of(TABLE, end=DATES[100])
+
+
+def test_a_strategy_counts_the_year_without_holes():
+    dates = pd.date_range("2012-01-31", periods=70, freq="ME").append(pd.DatetimeIndex(DATES))
+    assert_allclose(periods_so_far(dates, "daily", 252)[[0, 69, -1]], [252, 252, 262], atol=2)
 
 
 def test_one_daily_name_does_not_make_monthly_bars_daily():

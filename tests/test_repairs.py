@@ -60,11 +60,18 @@ def test_a_change_of_unit_and_a_spliced_stretch_are_undone():
         assert_allclose(settled["volume"], wide(DAILY, "volume"))
 
 
-def test_no_repair_leaves_prices_as_they_were_read():
+def test_a_run_says_what_repairs_changed_and_no_repair_leaves_prices_alone():
     close = wide(SPLIT, "close")["S001"]
     repaired, left = (buy(SPLIT, close.index[10], repair=repair) for repair in (True, False))
     assert_allclose(left.returns["equity"].iloc[-1], close.iloc[-1] / close.iloc[11])
     assert_allclose(repaired.returns["equity"].iloc[-1], 2 * close.iloc[-1] / close.iloc[11])
+    assert repaired.manifest["repairs"] == {
+        "count": 1,
+        "ignored_jumps": 0,
+        "unrepaired_total_return": pytest.approx(left.summary["total_return"][0]),
+        "unrepaired_sharpe": pytest.approx(left.summary["sharpe"][0]),
+    }
+    assert f"would be {left.summary['total_return'][0]:+.1%}" in repaired.manifest["notes"][0]
     assert left.problems[["problem", "action"]].to_numpy().tolist() == [["unadjusted split", "kept"]]
 
 

@@ -115,7 +115,7 @@ def test_neutrality():
     assert np.abs(weights).sum(axis=1) == approx(1)
     assert (weights * known.beta).sum(axis=1) == approx(0, abs=1e-9)
     for sector in range(len(panel.sectors)):
-        assert (weights * (panel["sector"] == sector)).sum(axis=1) == approx(0, abs=1e-9)
+        assert (weights * (panel.last_sector == sector)).sum(axis=1) == approx(0, abs=1e-9)
 
 
 def test_a_stop_exits_after_the_lag_and_waits():

@@ -53,6 +53,14 @@ def periods_per_year(dates: pd.DatetimeIndex, rows: slice = slice(None)) -> floa
     return float(len(steps) / steps.sum() * DAYS_PER_YEAR) if len(steps) else float("nan")
 
 
+def periods_so_far(dates: pd.DatetimeIndex, bar: Bar, at_first: float) -> Array:
+    """(date,) bars a year up to each date. Holes, and stretches of longer bars, are left out."""
+    steps = np.diff(in_days(dates), prepend=np.nan)
+    usual = steps <= (np.inf if bar == "monthly" else LONGEST_BREAK[bar])  # Quarters count as monthly bars.
+    days = np.cumsum(np.where(usual, steps, 0))
+    return np.where(days > 0, np.cumsum(usual) * DAYS_PER_YEAR / np.fmax(days, 1e-9), at_first)
+
+
 def weekdays_between(earlier: pd.DatetimeIndex, later: pd.DatetimeIndex) -> Array:
     """Weekdays after each of `earlier`, up to and including each of `later`."""
     day = np.timedelta64(1, "D")

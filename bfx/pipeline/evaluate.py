@@ -17,6 +17,7 @@ from bfx.pipeline.forecast import Forecasts
 from bfx.pipeline.load import Market
 from bfx.pipeline.process import Process
 from bfx.pipeline.recording import NO_FORECAST, describe_run, summary_row, surprises
+from bfx.pipeline.repairs import effect_of_repairs
 from bfx.pipeline.supplied import Weights
 from bfx.pipeline.trade import Trading
 from bfx.report import tables
@@ -65,7 +66,8 @@ def evaluate(
         series["predicted_volatility"] = desk.predicted_volatility(ledger.weights, ledger)
         headline = forecasts.evaluation.headline if forecasts else NO_FORECAST
         returns, dates = ledger.net_returns, desk.venue.dates[: len(ledger.flows)]
-        findings = market.findings + source.findings + decisions.findings + desk.findings
+        said["repairs"], of_repairs = effect_of_repairs(market, trading)
+        findings = market.findings + of_repairs + source.findings + decisions.findings + desk.findings
         findings = findings.noting(*surprises(ledger, desk.venue, headline))
         small |= {
             "summary": pd.DataFrame([summary_row(ledger, desk, series["predicted_volatility"], headline)]),

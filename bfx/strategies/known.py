@@ -6,9 +6,10 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from bfx.data.calendar import periods_so_far
 from bfx.data.factors.factor import Bars
 from bfx.data.factors.operators import cs_mean, cs_rank, cs_zscore, fill_forward, shift, ts_beta
-from bfx.data.panel import DAYS_PER_YEAR, Panel
+from bfx.data.panel import Panel
 from bfx.engine.forecast.forecast import Forecast, SigmaKind
 from bfx.engine.forecast.timing import Timing
 from bfx.engine.risk.benchmark import benchmark_weights
@@ -124,11 +125,8 @@ class Known:
 
     @cached_property
     def bars_per_year(self) -> Array:
-        """(date, 1), counted on the calendar up to each date."""
-        dates = self.panel.dates.to_numpy()
-        years = (dates - dates[0]) / np.timedelta64(1, "D") / DAYS_PER_YEAR
-        counted = np.arange(len(dates)) / np.where(years > 0, years, np.nan)
-        return np.asarray(np.where(years > 0, counted, self.year))[self.rows, None]
+        """(date, 1), counted on the calendar up to each date, without holes."""
+        return periods_so_far(self.panel.dates, self.panel.bar, self.year)[self.rows, None]
 
     @cached_property
     def idle(self) -> Array:

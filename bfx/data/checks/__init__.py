@@ -6,7 +6,7 @@ from functools import cached_property
 
 import pandas as pd
 
-from bfx.data.checks.coverage import coverage_problems
+from bfx.data.checks.coverage import carry_over_absences, coverage_problems
 from bfx.data.checks.dates import drop_false_dates
 from bfx.data.checks.jumps import Jump, find_jumps
 from bfx.data.checks.prices import range_problems, settle_prices
@@ -73,7 +73,8 @@ def inspect(panel: Panel, repair: bool = True, trust_last: bool = False) -> Insp
 
     `trust_last` keeps a last date that looks unfinished.
     """
-    return Inspection(*drop_false_dates(panel, trust_last), repair)
+    panel, false_dates = drop_false_dates(panel, trust_last)
+    return Inspection(carry_over_absences(panel), false_dates, repair)
 
 
 def unread_problems(rows: pd.DataFrame | None) -> Iterator[pd.DataFrame]:

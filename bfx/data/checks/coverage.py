@@ -7,10 +7,30 @@ import pandas as pd
 
 from bfx.data.calendar import DAYS_PER_YEAR, holes, in_days
 from bfx.data.checks.problems import counted, problem_rows
-from bfx.data.panel import Panel
+from bfx.data.panel import CANONICAL_DTYPES, Panel
 from bfx.kernels import Array
 
+_LASTING = ("market_cap", "shortable", "borrow_bps")
 _RECENT_DAYS = 31  # A name missing for less than this at the end may only be suspended.
+
+
+def carry_over_absences(panel: Panel) -> Panel:
+    """A member that is away keeps what describes it: its factors, size and terms, but no price or quote."""
+    rows, assets = np.nonzero(panel.members & ~panel.priced_members)
+    names = [name for name in panel.columns if name in _LASTING or name not in (*CANONICAL_DTYPES, "vwap")]
+    if not len(rows) or not names:
+        return panel
+    # Each absence follows the one above it, or a priced bar.
+    order = np.lexsort((rows, assets))
+    rows, assets = rows[order], assets[order]
+    starts = np.flatnonzero((np.diff(rows, prepend=-2) != 1) | (np.diff(assets, prepend=-1) != 0))
+    last_priced = np.repeat(rows[starts] - 1, np.diff(starts, append=len(rows)))
+    carried = {}
+    for name in names:
+        own = panel[name][rows, assets]
+        carried[name] = panel[name].copy()
+        carried[name][rows, assets] = np.where(np.isnan(own), panel[name][last_priced, assets], own)
+    return panel.with_columns(**carried)
 
 
 def coverage_problems(panel: Panel) -> Iterator[pd.DataFrame]:
