@@ -14,6 +14,7 @@ import bfx
 from bfx.cli import bfx as command
 from bfx.engine.evaluation.bootstrap import sharpe_gain_interval
 from bfx.engine.evaluation.performance import sharpe
+from bfx.report.records.earlier_formats import upgraded
 
 QUICK: dict[str, Any] = {"model": "ridge", "train": 150, "refit": 100, "cache": False}
 
@@ -25,6 +26,8 @@ def runs() -> dict[str, bfx.Result]:
         "base": {},
         "dear": {"cost_bps": 50},
         "blind": {"strategy": "mu"},
+        "ten": {"strategy": "mu+top-k", "set": {"strategy.top": 10}},
+        "five": {"strategy": "mu+top-k", "set": {"strategy.top": 5}},
         "late": {"start": panel.dates[250]},
     }
     return {
@@ -55,6 +58,24 @@ def test_the_gain_is_the_one_that_the_controls_report(runs: dict[str, bfx.Result
     figures = ["sharpe_gain", "ci_low", "ci_high"]
     row = bfx.compare(runs["blind"], runs["base"]).summary[figures].iloc[1]
     np.testing.assert_allclose(row, runs["base"].controls[figures].iloc[0], atol=1e-5)
+
+
+def test_long_only_books_are_compared_on_excess_return(runs: dict[str, bfx.Result]) -> None:
+    comparison = bfx.compare(runs["ten"], runs["five"])
+    assert comparison.summary["sharpe_gain"][1] == pytest.approx(
+        comparison.summary["information_ratio"].diff()[1]
+    )
+    for shown in (repr(comparison), repr(runs["ten"])):
+        assert shown.index("Excess return") < shown.index("Tracking error") < shown.index("Net Sharpe")
+
+
+def test_a_released_run_gets_the_figures_that_it_lacks(runs: dict[str, bfx.Result]) -> None:
+    new = ["long_only", "excess_return", "tracking_error", "information_ratio_error"]
+    for run in (runs["ten"], runs["base"]):
+        summary, _ = upgraded(run.summary.drop(columns=new), run.returns)
+        pd.testing.assert_frame_equal(summary[new], run.summary[new])
+    comparison = bfx.compare(Path(__file__).parent / "released_runs" / "format_1", runs["ten"])
+    assert "Tracking error" in comparison.to_html()
 
 
 def test_different_dates_are_compared_where_they_overlap(runs: dict[str, bfx.Result]) -> None:

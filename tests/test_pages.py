@@ -20,7 +20,7 @@ from bfx.report.pages import traces
 from bfx.report.pages.answers import run_answers
 from bfx.report.pages.blocks import Axis, Chart, Notes, Section, Table
 from bfx.report.pages.page import render_page
-from bfx.report.result import TABLES
+from bfx.report.records.run import TABLES
 
 SCRIPT, BOLD = "</script><img src=x onerror=window.injected=1>", "<b>x</b>"
 QUICK: dict[str, Any] = {"model": "ridge", "train": 150, "refit": 100, "cache": False}
@@ -181,7 +181,7 @@ def test_a_page_has_every_chart_and_each_says_how_to_read_it(run: bfx.Result) ->
             "Factors",
             "Market-wide sigma",
         ),
-        *("Turnover", "Costs"),
+        *("Turnover", "Costs", "Predicted and realised volatility"),
     ):
         assert part in titles
     assert "<p></p>" not in html
@@ -254,6 +254,14 @@ def test_calibration_in_words(run: bfx.Result, overall: float, raw: float, wilde
     coverage = table["level"] + overall + wildest * (table["slice"] == "volatility 5")
     changed = table.assign(coverage=coverage, raw_coverage=table["level"] + raw)
     assert run_answers(replace(run, calibration=changed))[1].word == word
+
+
+def test_intervals_far_worse_than_volatilitys_are_not_calibrated() -> None:
+    data = prices(pd.bdate_range("2020-01-01", periods=400), [f"S{k}" for k in range(30)])
+    wild = own_forecasts(data).assign(mu=np.random.default_rng(3).normal(size=len(data)), sigma=1.0)
+    result = bfx.backtest(data, forecasts=wild, strategy="mu")
+    assert result.summary["coverage_90"][0] == pytest.approx(0.9, abs=0.01)
+    assert run_answers(result)[1].word == "No, volatility does better"
 
 
 def test_a_likely_leak_is_said_above_the_answers() -> None:

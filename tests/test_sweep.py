@@ -3,10 +3,11 @@ import subprocess
 import threading
 import time
 
+import numpy as np
 import pandas as pd
 import psutil
 import pytest
-from markets import QUICK, QUICK_FLAGS, command, run_bfx, small_market
+from markets import QUICK, QUICK_FLAGS, bar_table, command, run_bfx, small_market
 
 import bfx
 from bfx.commands.sweep.folder import SweepFolder
@@ -32,6 +33,51 @@ def test_a_point_equals_the_single_run(serial):
     returns = serial.returns[serial.returns["point"] == row["point"].iloc[0]]
     assert list(returns["net_return"]) == list(single.returns["net_return"])
     assert len(serial.sweep) == 66 and serial.sweep["deflated_sharpe"].between(0, 1).all()
+
+
+def test_costs_are_scenarios_each_judged_as_if_swept_alone(serial):
+    assert serial.scenarios["cost_bps"].tolist() == [0, 5, 20]
+    assert serial.overfitting["scenario"] == {"cost_bps": 20} and "cost_bps=20, the harshest" in repr(serial)
+    alone = sweep(grid=GRID | {"cost_bps": [20]}, jobs=1)
+    within = serial.sweep.query("cost_bps == 20")
+    assert within["deflated_sharpe"].tolist() == alone.sweep["deflated_sharpe"].tolist()
+    assert serial.overfitting | {"best_point": 0} == alone.overfitting | {"best_point": 0}
+    assert serial.overfitting["best_sharpe"] == within["sharpe"].max()
+    assert set(serial.selection["point"]) <= {-1, *within["point"]}
+    picked = serial.selection.dropna()
+    yearly = (
+        picked.mean(numeric_only=True)
+        / picked.std(numeric_only=True)
+        * within["periods_per_year"].max() ** 0.5
+    )
+    assert serial.overfitting["past_only_sharpe"] == pytest.approx(yearly["net_return"])
+    assert serial.overfitting["best_sharpe_same_dates"] == pytest.approx(yearly["best_net_return"])
+
+
+def test_periods_and_timing_are_scenarios_and_seeds_are_trials():
+    starts = [str(day.date()) for day in small_market().dates[[200, 300]]]
+    found = sweep(grid={"start": starts, "lag": [0, 1], "seed": [0, 1]}, strategy="mu", jobs=1)
+    assert found.scenario_keys == ["start", "lag"] and found.scenarios["trials"].tolist() == [2] * 4
+    slow = found.scenarios.query("lag == 1")
+    assert found.overfitting["best_sharpe"] == slow["best_sharpe"].min()
+    assert found.selection["date"].iloc[0] == pd.Timestamp(found.overfitting["scenario"]["start"])
+
+
+def test_long_only_points_get_no_credit_for_a_rising_market(tmp_path):
+    prices = bar_table(30, 400)[["date", "asset", "close"]]
+    prices["close"] *= 1.004 ** prices.groupby("asset").cumcount()
+    noise = np.random.default_rng(0).normal(0, 0.01, len(prices))
+    forecasts = prices[["date", "asset"]].assign(mu=noise, sigma=0.03)
+    found = bfx.sweep(
+        prices, forecasts=forecasts, strategy="mu+top-k", grid={"strategy.top": [5, 10]}, jobs=1
+    )
+    table, figures = found.sweep, found.overfitting
+    assert table["sharpe"].min() > 5 and table["deflated_sharpe"].max() < 0.9
+    assert figures["best_sharpe"] == table["information_ratio"].max() and figures["past_only_sharpe"] < 2
+    assert "an information ratio of" in repr(found) and "Tracking error" in found.to_html()
+    excess = found.returns.groupby("point")["excess_return"].mean() * table["periods_per_year"]
+    assert excess.tolist() == pytest.approx(table["excess_return"].tolist())
+    assert bfx.load_sweep(found.save(tmp_path / "kept")).returns.equals(found.returns)
 
 
 def test_points_that_share_forecasts_train_once(monkeypatch):

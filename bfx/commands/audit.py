@@ -1,6 +1,5 @@
 """The audit: scramble the data after several dates, show that nothing earlier moved, and check the ledger."""
 
-import os
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -19,7 +18,6 @@ from bfx.data.panel import Panel
 from bfx.engine.evaluation.leaks import first_difference
 from bfx.engine.forecast.cache import Cache
 from bfx.errors import LookAheadError
-from bfx.folders import whole_folder, write_manifest
 from bfx.kernels import Array
 from bfx.pipeline.forecast import Forecasts, make_forecasts, schedule_of, signals
 from bfx.pipeline.load import Market, describe
@@ -28,8 +26,9 @@ from bfx.pipeline.reconcile import check_ledger
 from bfx.pipeline.selection import selection_of
 from bfx.pipeline.start import start
 from bfx.pipeline.trade import Decisions, decide, desk_of, trade
-from bfx.report.storage import new_manifest, write_tables
-from bfx.report.terminal import as_text, grid, heading, text
+from bfx.report.output import Output
+from bfx.report.storage import new_manifest
+from bfx.report.terminal import grid, heading, text
 from bfx.settings import Settings
 from bfx.strategies.naming import name_of
 
@@ -38,7 +37,7 @@ _Check = tuple[str, bool, str]  # Stage, whether it passed, and what was seen
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Audit:
+class Audit(Output):
     """`audit` has a row for each check: stage, passed, detail. Checking stops at the first leak."""
 
     manifest: dict[str, Any]
@@ -55,13 +54,6 @@ class Audit:
         first = self.audit[~self.audit["passed"]].iloc[0]
         return f"Audit failed at the {first['stage']} stage. {first['detail']}"
 
-    def save(self, folder: str | os.PathLike[str], overwrite: bool = False) -> Path:
-        folder = Path(folder).expanduser()
-        with whole_folder(folder, overwrite) as draft:
-            write_tables({"audit": self.audit}, draft, self.manifest["data"]["synthetic"])
-            write_manifest(draft, self.manifest)
-        return folder
-
     def terminal(self) -> RenderableType:
         rows = [
             (stage, "ok" if passed else "FAILED", detail) for stage, passed, detail in self.audit.to_numpy()
@@ -69,9 +61,6 @@ class Audit:
         table = grid(("Stage", "Result", "Detail"), rows, left=(0, 1, 2))
         closing = text(self.sentence, "bold green" if self.passed else "bold red")
         return Group(*heading(self.manifest, "Audit"), "", table, "", closing)
-
-    def __repr__(self) -> str:
-        return as_text(self.terminal())
 
 
 @takes(Settings)

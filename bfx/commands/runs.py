@@ -10,11 +10,13 @@ import numpy as np
 import pandas as pd
 
 from bfx.engine.evaluation.bootstrap import sharpe_gain_interval, sign_of_gain
-from bfx.engine.evaluation.performance import sharpe
+from bfx.engine.evaluation.performance import excess_returns, sharpe
 from bfx.errors import BfxError
 from bfx.folders import read_manifest, replacing, require_free, require_writable
-from bfx.report.comparison import BETTER, NO_EVIDENCE, WORSE, Comparison
-from bfx.report.pages.cells import flat_settings
+from bfx.report.cells import flat_settings
+from bfx.report.comparison import Comparison
+from bfx.report.records.comparison import BETTER, NO_EVIDENCE, WORSE
+from bfx.report.records.earlier_formats import upgraded
 from bfx.report.result import Result
 from bfx.report.storage import new_manifest, read_table
 from bfx.report.sweep_result import SweepResult
@@ -110,7 +112,14 @@ class _Entrant:
         manifest = read_manifest(folder)
         if manifest["kind"] != "backtest":
             raise BfxError(f"{folder} holds a {manifest['kind']}, and only backtests can be compared.")
-        return cls(manifest, read_table(folder, "summary"), read_table(folder, "returns"), folder)
+        return cls(manifest, *upgraded(read_table(folder, "summary"), read_table(folder, "returns")), folder)
+
+    def judged(self) -> pd.DataFrame:
+        """`date`, and the `judged` return: net, and less the benchmark's for a long-only book."""
+        returns = self.returns["net_return"].to_numpy()
+        if self.summary["long_only"].iloc[0]:
+            returns = excess_returns(returns, self.returns["benchmark_return"].to_numpy())
+        return self.returns[["date"]].assign(judged=returns)
 
     def row(self) -> dict[Any, Any]:
         return {
@@ -151,12 +160,12 @@ def _names(runs: Sequence[_Entrant]) -> list[str]:
 
 def _gain(run: _Entrant, first: _Entrant) -> dict[str, Any]:
     """Returns over bars of different lengths cannot be paired, even where their dates agree."""
-    pairs = run.returns[["date", "net_return"]].merge(first.returns[["date", "net_return"]], on="date")
+    pairs = run.judged().merge(first.judged(), on="date")
     if run.manifest["data"]["bar"] != first.manifest["data"]["bar"]:
         pairs = pairs[:0]
     gain = low = high = np.nan
     if run is not first and len(pairs) > 1:
-        own, theirs = pairs["net_return_x"].to_numpy(), pairs["net_return_y"].to_numpy()
+        own, theirs = pairs["judged_x"].to_numpy(), pairs["judged_y"].to_numpy()
         periods = first.summary["periods_per_year"].iloc[0]
         gain = sharpe(own, periods) - sharpe(theirs, periods)
         horizon = max(side.manifest["settings"]["horizon"] or 1 for side in (run, first))

@@ -49,6 +49,13 @@ def write_tables(tables: Mapping[str, pd.DataFrame], folder: Path, synthetic: bo
     in_threads(lambda name: write_table(tables[name], folder / f"{name}.parquet", synthetic), largest_first)
 
 
+def manifest_of(folder: Path, kind: str) -> dict[str, Any]:
+    manifest = read_manifest(folder)
+    if manifest["kind"] != kind:
+        raise BfxError(f"{folder} holds a {manifest['kind']}, not a {kind}.")
+    return manifest
+
+
 def read_table(folder: Path, name: str) -> pd.DataFrame:
     """Refuses a table that is not as it was written. Folders of format 1 have no checksums to go by."""
     path = folder / f"{name}.parquet"

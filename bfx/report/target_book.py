@@ -1,23 +1,20 @@
 """What `bfx predict` gives: the newest date's forecasts, target book and orders."""
 
-import os
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from rich.console import Group, RenderableType
 
-from bfx.folders import whole_folder, write_manifest
-from bfx.report.storage import write_tables
-from bfx.report.terminal import as_text, grid, heading, notices, number, text
+from bfx.report.output import Output
+from bfx.report.pages.target_book_snippet import target_book_snippet
+from bfx.report.terminal import grid, heading, notices, number, text
 
-_TABLES = ("forecasts", "positions", "orders", "problems")
 _SHOWN = 8
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class TargetBook:
+class TargetBook(Output):
     """`positions` holds the targets, the reason for each abstention and the market-wide leverage."""
 
     manifest: dict[str, Any]
@@ -31,15 +28,6 @@ class TargetBook:
         """Targets and forecasts side by side, from the largest long to the largest short."""
         book = self.positions.merge(self.forecasts, how="left", on=["date", "asset"])
         return book.sort_values(["target", "mu"], ascending=False, ignore_index=True)
-
-    def save(self, folder: str | os.PathLike[str], overwrite: bool = False) -> Path:
-        folder = Path(folder).expanduser()
-        with whole_folder(folder, overwrite) as draft:
-            write_tables(
-                {name: getattr(self, name) for name in _TABLES}, draft, self.manifest["data"]["synthetic"]
-            )
-            write_manifest(draft, self.manifest)
-        return folder
 
     def terminal(self) -> RenderableType:
         book, manifest = self.book, self.manifest
@@ -76,10 +64,5 @@ class TargetBook:
             parts += [grid([title, "side", "shares", "price", "value", "note"], rows, left=(0, 1, 5)), ""]
         return Group(*parts, *notices(manifest["notes"], self.problems))
 
-    def __repr__(self) -> str:
-        return as_text(self.terminal())
-
     def _repr_html_(self) -> str:
-        from bfx.report.pages.target_book_snippet import target_book_snippet
-
-        return target_book_snippet(self)
+        return target_book_snippet(self.manifest, self.book, self.orders, self.problems)

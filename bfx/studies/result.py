@@ -1,19 +1,16 @@
 """What a study found: its table, its figures, and the folder that holds them."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from rich.console import Group, RenderableType
 
-from bfx.folders import whole_folder, write_manifest
+from bfx.report.output import PagedOutput
 from bfx.report.pages.blocks import Section, Table
 from bfx.report.pages.page import render_page
-from bfx.report.storage import write_table
-from bfx.report.terminal import SYNTHETIC, as_text, grid, number, text
+from bfx.report.terminal import SYNTHETIC, grid, number, text
 from bfx.studies import STUDIES
 
 
@@ -50,21 +47,16 @@ class Findings:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class StudyResult:
+class StudyResult(PagedOutput):
     """`study` is study.parquet: one row per model and metric."""
 
     manifest: dict[str, Any]
     study: pd.DataFrame
     findings: Findings
 
-    def save(self, folder: str | os.PathLike[str], overwrite: bool = False) -> Path:
-        """Write study.parquet, report.html and the manifest. The folder appears whole or not at all."""
-        folder = Path(folder).expanduser()
-        with whole_folder(folder, overwrite) as draft:
-            write_table(self.study, draft / "study.parquet", synthetic=True)
-            (draft / "report.html").write_text(self.to_html(), encoding="utf-8")
-            write_manifest(draft, self.manifest)
-        return folder
+    @property
+    def synthetic(self) -> bool:
+        return True
 
     def to_html(self) -> str:
         """The self-contained page of figures."""
@@ -85,9 +77,6 @@ class StudyResult:
             "",
             *(text(f"- {metric.name}: {metric.meaning}", "dim") for metric in found.metrics),
         )
-
-    def __repr__(self) -> str:
-        return as_text(self.terminal())
 
     @property
     def _title(self) -> str:

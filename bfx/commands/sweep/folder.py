@@ -1,8 +1,9 @@
 """A sweep's folder while it runs: finished batches on disk, from which it resumes and is assembled."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +16,15 @@ import xxhash
 
 from bfx.commands.sweep.grid import Grid
 from bfx.commands.sweep.points import Outcome
+from bfx.commands.sweep.scenarios import (
+    deflated_within,
+    for_manifest,
+    headline_of,
+    scenario_rows,
+    scenario_table,
+)
 from bfx.configuration import plain
 from bfx.engine.evaluation import overfitting
-from bfx.engine.evaluation.performance import sharpe
 from bfx.errors import BfxError
 from bfx.folders import (
     MANIFEST,
@@ -34,8 +41,24 @@ from bfx.kernels import Array
 from bfx.report.storage import write_table
 from bfx.report.sweep_result import SweepResult
 
-_FILES = ["sweep.parquet", "returns.parquet", "selection.parquet", "report.html", PARTS, ".lock"]
-_SERIES = ("date", "net_return")
+_FILES = [
+    "sweep.parquet",
+    "returns.parquet",
+    "selection.parquet",
+    "scenarios.parquet",
+    "report.html",
+    PARTS,
+    ".lock",
+]
+_SERIES = ("date", "net_return", "excess")
+_RETURNS = pa.schema(
+    {
+        "point": pa.int64(),
+        "date": pa.timestamp("ns"),
+        "net_return": pa.float64(),
+        "excess_return": pa.float64(),
+    }
+)
 _MOMENTS = ("_sharpe", "_skew", "_kurtosis", "_bars")
 _REFRESH_SECONDS = 2.0
 
@@ -81,7 +104,7 @@ class SweepFolder:
             {
                 "point": outcome.number,
                 **outcome.summary,
-                **dict(zip(_MOMENTS, overfitting.sharpe_moments(outcome.returns), strict=True)),
+                **dict(zip(_MOMENTS, overfitting.sharpe_moments(outcome.judged), strict=True)),
             }
             for outcome in outcomes
         ]
@@ -91,6 +114,7 @@ class SweepFolder:
             ("error", pa.array([outcome.error for outcome in outcomes], pa.string())),
             ("date", pa.array([outcome.dates for outcome in outcomes], pa.list_(pa.timestamp("ns")))),
             ("net_return", pa.array([outcome.returns for outcome in outcomes], pa.list_(pa.float64()))),
+            ("excess", pa.array([outcome.excess for outcome in outcomes], pa.list_(pa.float64()))),
         ):
             table = table.append_column(name, values)
         sink = pa.BufferOutputStream()
@@ -112,47 +136,28 @@ class SweepFolder:
             parts.append(file.read([name for name in file.schema_arrow.names if name not in _SERIES]))
         parts.sort(key=lambda part: -part.num_columns)  # A batch of failures has no summary.
         results = pa.concat_tables(parts, promote_options="permissive").sort_by("point").to_pandas()
-        results["deflated_sharpe"] = overfitting.deflated_sharpe(*(results.pop(name) for name in _MOMENTS))
-        results["error"] = results.pop("error").astype("str").where(lambda errors: errors != "None")
+        moments = np.column_stack([results.pop(name) for name in _MOMENTS])
+        errors = results.pop("error").astype("str").where(lambda errors: errors != "None")
         places = pd.DataFrame([self.grid.places(point) for point in results["point"]])
         keys = {key: _axis_column(values)[places[key].to_numpy()] for key, values in self.grid.axes.items()}
         table: pd.DataFrame = pd.concat([results.pop("point"), pd.DataFrame(keys), results], axis=1)
+        scenarios = scenario_rows(table, self.grid.scenario_keys)
+        table = table.assign(deflated_sharpe=deflated_within(scenarios, moments), error=errors)
         self._write(table, "sweep")
         return table
 
     def finish(self) -> SweepResult:
         """Gather the returns, work out the overfitting statistics, and mark the sweep complete."""
-        table = self.refresh()
-        calendar = np.empty(0, "datetime64[ns]")
-        for _, dates, _ in self._series():
-            if not np.array_equal(dates, calendar):
-                calendar = np.union1d(calendar, dates)
-        moments = np.zeros((len(self.grid), overfitting.BLOCKS, 3))
-        schema = pa.schema(
-            [("point", pa.int64()), ("date", pa.timestamp("ns")), ("net_return", pa.float64())]
-        )
-        with (
-            replacing(self.path / "returns.parquet") as draft,
-            pq.ParquetWriter(draft, schema, use_dictionary=["point", "date"]) as writer,
-        ):
-            for part in self._part_files():
-                series = list(_series_of(part))
-                for point, dates, returns in series:
-                    moments[point] = overfitting.block_moments(_on(calendar, dates, returns))
-                flat = [(np.full(len(dates), point), dates, returns) for point, dates, returns in series]
-                writer.write_table(
-                    pa.table([np.concatenate(column) for column in zip(*flat, strict=True)], schema)
-                )
-
-        def returns_of(point: int) -> Array:
-            rows = pq.read_table(self.path / "returns.parquet", filters=[("point", "==", point)])
-            return _on(calendar, rows["date"].to_numpy(), rows["net_return"].to_numpy())
-
-        selection, statistics = _selection(table, calendar, moments, returns_of)
+        table, keys = self.refresh(), self.grid.scenario_keys
+        calendars, moments = self._gather_returns(members := scenario_rows(table, keys))
+        scenarios = scenario_table(table, keys, moments)
+        place = headline_of(scenarios)
+        statistics, rivals = for_manifest(scenarios[place : place + 1], keys), members[place]
+        selection = self._selection(calendars[place], rivals, moments[rivals], statistics["best_point"])
         self._write(selection, "selection")
-        result = SweepResult(
-            {**self.manifest, "complete": True, "overfitting": statistics}, table, selection, self.path
-        )
+        self._write(scenarios, "scenarios")
+        manifest = {**self.manifest, "complete": True, "overfitting": statistics}
+        result = SweepResult(manifest, table, selection, scenarios, self.path)
         with replacing(self.path / "report.html") as draft:
             draft.write_text(result.to_html(), encoding="utf-8")
         write_manifest(self.path, result.manifest, _FILES)
@@ -161,6 +166,60 @@ class SweepFolder:
         with suppress(OSError):  # The user may have put something there.
             self._parts.rmdir()
         return result
+
+    def _gather_returns(self, scenarios: Sequence[Array]) -> tuple[list[Array], Array]:
+        """Write returns.parquet. Gives each scenario's dates, and each point's moments on blocks of them."""
+        scenario_of = {int(point): place for place, points in enumerate(scenarios) for point in points}
+        calendars, latest = [np.empty(0, "datetime64[ns]")] * len(scenarios), np.empty(0, "datetime64[ns]")
+        for part in self._part_files():
+            for point, dates, _, _ in _series_of(part):
+                if not np.array_equal(dates, known := calendars[scenario_of[point]]):
+                    # Most scenarios have the same dates, which are then held once.
+                    united = np.union1d(known, dates)
+                    latest = calendars[scenario_of[point]] = (
+                        latest if np.array_equal(united, latest) else united
+                    )
+        moments = np.zeros((len(self.grid), overfitting.BLOCKS, 3))
+        with (
+            replacing(self.path / "returns.parquet") as draft,
+            pq.ParquetWriter(draft, _RETURNS, use_dictionary=["point", "date"]) as writer,
+        ):
+            for part in self._part_files():
+                flat = []
+                for point, dates, net, excess in _series_of(part):
+                    judged = _on(calendars[scenario_of[point]], dates, excess if len(excess) else net)
+                    moments[point] = overfitting.block_moments(judged)
+                    filled = excess if len(excess) else np.full(len(net), np.nan)
+                    flat.append((np.full(len(dates), point), dates, net, filled))
+                columns = [
+                    pa.array(np.concatenate(column), from_pandas=True) for column in zip(*flat, strict=True)
+                ]
+                writer.write_table(pa.table(columns, _RETURNS))
+        return calendars, moments
+
+    def _selection(self, calendar: Array, points: Array, moments: Array, best: int) -> pd.DataFrame:
+        """What following the best of `points` so far would have earned, beside the best with hindsight."""
+
+        @cache
+        def returns_of(point: int) -> dict[str, Array]:
+            rows = pq.read_table(self.path / "returns.parquet", filters=[("point", "==", point)]).to_pandas()
+            series = {"net": rows["net_return"], "judged": rows["excess_return"].fillna(rows["net_return"])}
+            return {
+                name: _on(calendar, rows["date"].to_numpy(), own.to_numpy()) for name, own in series.items()
+            }
+
+        def earned(name: str) -> Array:
+            return overfitting.past_only_returns(choice, len(calendar), lambda point: returns_of(point)[name])
+
+        places = overfitting.past_only_choice(moments)
+        choice = np.where(places >= 0, points[places], -1)
+        selection = {
+            "date": calendar,
+            "point": np.repeat(choice, np.diff(overfitting.block_edges(len(calendar)))),
+        }
+        for name in ("net", "judged"):
+            selection |= {f"{name}_return": earned(name), f"best_{name}_return": returns_of(best)[name]}
+        return pd.DataFrame(selection)
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
@@ -183,9 +242,6 @@ class SweepFolder:
     def _part_files(self) -> list[Path]:
         return part_files(self.path)
 
-    def _series(self) -> Iterator[tuple[int, Array, Array]]:
-        return (series for part in self._part_files() for series in _series_of(part))
-
 
 def is_sweep(folder: Path) -> bool:
     return (folder / MANIFEST).is_file() and read_manifest(folder)["kind"] == "sweep"
@@ -201,7 +257,7 @@ def _open_part(part: Path) -> pq.ParquetFile:
     return pq.ParquetFile(part)
 
 
-def _series_of(part: Path) -> Iterator[tuple[int, Array, Array]]:
+def _series_of(part: Path) -> Iterator[tuple[int, Array, Array, Array]]:
     table = _open_part(part).read(["point", *_SERIES])
     return zip(*(table[name].to_numpy() for name in table.column_names), strict=True)
 
@@ -224,38 +280,3 @@ def _axis_column(values: Sequence[Any]) -> Array:
     if len(set(texts)) < len(texts):
         texts = [f"{text} {place}" for place, text in enumerate(texts)]
     return np.array(texts, object)
-
-
-def _selection(
-    table: pd.DataFrame, calendar: Array, moments: Array, returns_of: Callable[[int], Array]
-) -> tuple[pd.DataFrame, dict[str, Any]]:
-    """What following the best point so far would have earned, beside the best point with hindsight."""
-    choice = overfitting.past_only_choice(moments)
-    earned = overfitting.past_only_returns(choice, len(calendar), returns_of)
-    best = table.iloc[int(table["sharpe"].fillna(-np.inf).argmax())]
-    hindsight, chosen = returns_of(int(best["point"])), np.isfinite(earned)
-    selection = pd.DataFrame({
-        "date": calendar,
-        "point": np.repeat(choice, np.diff(overfitting.block_edges(len(calendar)))),
-        "net_return": earned,
-        "best_net_return": hindsight,
-    })  # fmt: skip
-
-    def sharpe_when_chosen(returns: Array) -> float:
-        return sharpe(np.nan_to_num(returns[chosen]), best["periods_per_year"]) if chosen.any() else np.nan
-
-    figures = {
-        "best_sharpe": best["sharpe"],
-        "best_deflated_sharpe": best["deflated_sharpe"],
-        "probability": overfitting.overfitting_probability(moments),
-        "past_only_sharpe": sharpe_when_chosen(earned),
-        "best_sharpe_same_dates": sharpe_when_chosen(hindsight),
-    }
-    counts = {
-        "trials": len(table),
-        "failed": int(table["error"].notna().sum()),
-        "best_point": int(best["point"]),
-    }
-    return selection, counts | {
-        name: float(value) if np.isfinite(value) else None for name, value in figures.items()
-    }

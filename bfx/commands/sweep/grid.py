@@ -9,9 +9,17 @@ from typing import Any
 
 from bfx.errors import BfxError, unknown
 from bfx.parameters import fields_of
-from bfx.settings import ForecastSettings, ProcessSettings, Settings, belongs_to
+from bfx.settings import (
+    DataSettings,
+    ForecastSettings,
+    ProcessSettings,
+    Settings,
+    TradingSettings,
+    belongs_to,
+)
 
 MOST_POINTS = 100_000
+_ASSUMPTIONS = ("start", "end", "lag", "fill", "factor_delay", "repair", "liquidity_floor")
 _RANGE = re.compile(r"([-+.\de]+):([-+.\de]+):(\d+)")
 
 
@@ -48,6 +56,15 @@ class Grid:
 
     def __len__(self) -> int:
         return len(self.numbers)
+
+    @property
+    def scenario_keys(self) -> list[str]:
+        """Keys that say what the world is like, which nobody gets to choose. The others make trials."""
+        return [
+            key
+            for key in self.axes
+            if key in _ASSUMPTIONS or belongs_to(TradingSettings, key) or belongs_to(DataSettings, key)
+        ]
 
     def places(self, point: int) -> dict[str, int]:
         """Where on each axis the point lies."""

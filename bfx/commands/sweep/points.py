@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from bfx.engine.costs import Costs
+from bfx.engine.evaluation.performance import judged_returns
 from bfx.engine.targets import Targets
 from bfx.errors import BfxError
 from bfx.kernels import Array
@@ -44,11 +45,16 @@ class Outcome:
     summary: dict[str, Any]
     dates: Array
     returns: Array
+    excess: Array  # Over the benchmark. Empty unless the book is long-only.
     error: str | None = None
+
+    @property
+    def judged(self) -> Array:
+        return self.excess if len(self.excess) else self.returns
 
     @classmethod
     def failed(cls, number: int, error: Exception) -> "Outcome":
-        return cls(number, {}, np.empty(0, "datetime64[ns]"), np.empty(0), str(error))
+        return cls(number, {}, np.empty(0, "datetime64[ns]"), np.empty(0), np.empty(0), str(error))
 
 
 def run_points(shared: Shared, points: Sequence[Point]) -> list[Outcome]:
@@ -67,7 +73,8 @@ def run_points(shared: Shared, points: Sequence[Point]) -> list[Outcome]:
             ledger, desk, desk.predicted_volatility(ledger.weights, ledger), shared.headline
         )
         dates = desk.venue.dates.to_numpy("datetime64[ns]")[: len(ledger.flows)]
-        outcomes.append(Outcome(point.number, summary, dates, ledger.net_returns))
+        excess = judged_returns(ledger, desk.benchmark) if ledger.long_only else np.empty(0)
+        outcomes.append(Outcome(point.number, summary, dates, ledger.net_returns, excess))
     return outcomes
 
 

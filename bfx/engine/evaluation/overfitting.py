@@ -7,6 +7,7 @@ Bailey and Lopez de Prado (2014), "The Deflated Sharpe Ratio"; Bailey, Borwein, 
 """
 
 from collections.abc import Callable
+from functools import lru_cache
 from itertools import combinations
 
 import numpy as np
@@ -138,11 +139,23 @@ def past_only_returns(choice: Array, bars: int, returns_of: Callable[[int], Arra
     return earned
 
 
+def past_only_sharpes(moments: Array, best: int) -> tuple[float, float]:
+    """The Sharpe ratio a bar of following `past_only_choice`, and that of trial `best` on the same blocks."""
+    choice = past_only_choice(moments)
+    blocks = np.flatnonzero(choice >= 0)
+    count, total, squares = np.stack([moments[choice[blocks], blocks], moments[best, blocks]]).sum(axis=1).T
+    with np.errstate(all="ignore"):
+        deviation = np.sqrt((squares - total * total / count) / (count - 1))
+        chosen, hindsight = np.where(deviation > 1e-15, total / count / deviation, np.nan)
+    return float(chosen), float(hindsight)
+
+
 def _usable(moments: Array) -> Array:
     usable: Array = np.isfinite(moments).all(axis=(1, 2)) & (moments[:, :, 0].sum(axis=1) >= 2)
     return usable
 
 
+@lru_cache(maxsize=4)
 def _halves(blocks: int, most: int) -> Array:
     """(split, block) of 0 and 1. Each holds block 0, so that the complements are the other splits."""
     others = np.array(list(combinations(range(1, blocks), blocks // 2 - 1)), np.intp)

@@ -1,21 +1,21 @@
 """The three questions that open a run's page, answered in words."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
+from bfx.report.cells import HEADERS
 from bfx.report.pages.blocks import Answer, Tone
+from bfx.report.records.run import RunRecord
 from bfx.report.terminal import number
-
-if TYPE_CHECKING:
-    from bfx.report.result import Result
 
 ERRORS_95 = 1.96  # Standard errors on each side of a 95% interval
 _FEWEST_BARS = 24  # Below this a standard error is itself a guess.
 _FEWEST_OUTCOMES = 400  # That do not overlap
 # How far coverage may stray from its level, unless chance allows more
 _OVERALL_MISS, _SLICE_MISS = 0.02, 0.04
+_WORST_SCORE = 1.2  # Of the 90% interval, as a multiple of trailing volatility's
 _VERDICTS: dict[str | None, tuple[str, Tone]] = {
     "helps": ("Yes", "good"),
     "hurts": ("No, it hurt", "bad"),
@@ -24,12 +24,34 @@ _VERDICTS: dict[str | None, tuple[str, Tone]] = {
 }
 
 
-def run_answers(result: "Result") -> list[Answer]:
-    return [_money(result.summary.iloc[0]), _calibration(result), _sigma(result)]
+def run_answers(result: RunRecord) -> list[Answer]:
+    return [
+        _excess(result) if result.long_only else _money(result.summary.iloc[0]),
+        _calibration(result),
+        _sigma(result),
+    ]
+
+
+def _excess(result: RunRecord) -> Answer:
+    summary = result.summary.iloc[0]
+    gained = summary["excess_return"]
+    outcome = (
+        f"This long-only book {'trailed' if gained <= 0 else 'beat'} {result.benchmark} "
+        f"by {number(abs(gained), '.1%')} a year."
+    )
+    word, tone, sentence = _in_words(summary, "information_ratio", gained, outcome)
+    figures = [
+        ("Excess return", number(summary["excess_return"], "+.1%")),
+        ("Tracking error", number(summary["tracking_error"], ".1%")),
+        ("Information ratio", number(summary["information_ratio"])),
+    ]
+    return Answer("Did it beat its benchmark after costs?", word, sentence, figures, tone)
 
 
 def _money(summary: "pd.Series[Any]") -> Answer:
-    word, tone, sentence = _money_in_words(summary)
+    total = summary["total_return"]
+    outcome = f"It {'lost' if total < 0 else 'made'} {number(abs(total), ',.1%')} in all."
+    word, tone, sentence = _in_words(summary, "sharpe", total, outcome)
     short = summary["bars"] < summary["periods_per_year"]  # Less than a year is not worth annualising.
     label, column = ("Return in all", "total_return") if short else ("Return a year", "annual_return")
     figures = [
@@ -40,25 +62,25 @@ def _money(summary: "pd.Series[Any]") -> Answer:
     return Answer("Did it make money after costs?", word, sentence, figures, tone)
 
 
-def _money_in_words(summary: "pd.Series[Any]") -> tuple[str, Tone, str]:
-    total, reach = summary["total_return"], ERRORS_95 * summary["sharpe_error"]
-    low, high = summary["sharpe"] - reach, summary["sharpe"] + reach
+def _in_words(summary: "pd.Series[Any]", ratio: str, gained: float, outcome: str) -> tuple[str, Tone, str]:
+    reach = ERRORS_95 * summary[f"{ratio}_error"]
+    low, high = summary[ratio] - reach, summary[ratio] + reach
     if summary["ruined"]:
         return "No, it lost everything", "bad", "Equity reached zero, and the run stops there."
     if summary["turnover"] == 0:
         return "Nothing was traded", "unclear", "The book stayed in cash throughout."
-    outcome = f"It {'lost' if total < 0 else 'made'} {number(abs(total), ',.1%')} in all."
     if summary["bars"] < _FEWEST_BARS or not math.isfinite(low):
         return (
             "Too little to tell",
             "unclear",
             f"{outcome} These {summary['bars']:,} bars cannot tell skill from luck.",
         )
-    interval = f"{outcome} The 95% interval on its Sharpe ratio is {low:.2f} to {high:.2f}"
-    if total <= 0:
+    name = "Sharpe ratio" if ratio == "sharpe" else "information ratio"
+    interval = f"{outcome} The 95% interval on its {name} is {low:.2f} to {high:.2f}"
+    if gained <= 0:
         doubt = ", all below zero." if high < 0 else ", so the loss may be bad luck."
         before = f" Before costs the ratio was {number(summary['gross_sharpe'])}."
-        return "No", "bad", interval + doubt + before
+        return "No", "bad", interval + doubt + before * (ratio == "sharpe")
     if low <= 0:
         return "Yes, but it may be luck", "unclear", f"{interval}, which includes zero."
     return (
@@ -68,7 +90,7 @@ def _money_in_words(summary: "pd.Series[Any]") -> tuple[str, Tone, str]:
     )
 
 
-def _calibration(result: "Result") -> Answer:
+def _calibration(result: RunRecord) -> Answer:
     question, table = "Was sigma calibrated?", result.calibration
     if not len(result.forecasts):
         return Answer(question, "No forecasts", "The weights were supplied, so there is no sigma to check.")
@@ -78,7 +100,7 @@ def _calibration(result: "Result") -> Answer:
     everyone = ninety.to_dict("index")["all"]
     fifths = ninety["coverage"][ninety.index.str.startswith("volatility")]
     separate = everyone["n"] / result.manifest["settings"]["horizon"]
-    word, tone, reason = _calibration_in_words(overall, fifths, separate)
+    word, tone, reason = _calibration_in_words(overall, fifths, separate, everyone)
     sentence = f"Sigma, each forecast's error bar, gave 90% intervals that held {everyone['coverage']:.1%} "
     sentence += f"of {everyone['n']:,} outcomes{reason}"
     figures = [
@@ -90,9 +112,9 @@ def _calibration(result: "Result") -> Answer:
 
 
 def _calibration_in_words(
-    overall: pd.DataFrame, fifths: "pd.Series[float]", outcomes: float
+    overall: pd.DataFrame, fifths: "pd.Series[float]", outcomes: float, ninety: dict[Any, Any]
 ) -> tuple[str, Tone, str]:
-    """Conformal adjustment gives almost any sigma the right coverage, so the raw sigma is judged too."""
+    """Conformal adjustment gives almost any sigma the right coverage, so width and raw sigma count too."""
 
     def worst_miss(column: str) -> tuple[float, str]:
         row = overall.iloc[int((overall[column] - overall["level"]).abs().to_numpy().argmax())]
@@ -104,6 +126,14 @@ def _calibration_in_words(
         return "Too little to tell", "unclear", ", which is too few to judge by."
     if abs(miss) > max(_OVERALL_MISS, _chance_miss(0.5, outcomes)):
         return f"No, too {'wide' if miss > 0 else 'narrow'}", "bad", f". At the worst level, the {worst}."
+    if ninety["interval_score"] > _WORST_SCORE * ninety["ewma_interval_score"]:
+        return (
+            "No, volatility does better",
+            "bad",
+            f". But they were {ninety['width']:.1%} wide against {ninety['ewma_width']:.1%} from trailing "
+            f"volatility alone, and scored {ninety['interval_score'] / ninety['ewma_interval_score']:.1f} "
+            "times as badly.",
+        )
     if (fifths - 0.9).abs().max() > max(_SLICE_MISS, _chance_miss(0.9, outcomes / 5)):
         return "Only on average", "unclear", f", but {spread}."
     if abs(raw_miss) > _SLICE_MISS:
@@ -119,13 +149,13 @@ def _chance_miss(level: float, outcomes: float) -> float:
     return ERRORS_95 * math.sqrt(level * (1 - level) / outcomes)
 
 
-def _sigma(result: "Result") -> Answer:
+def _sigma(result: RunRecord) -> Answer:
     word, tone = _VERDICTS[result.verdict]
     figures = []
     for blind in result.controls[result.controls["control"] == "mu"].to_dict("records"):
         figures = [
-            ("Sharpe with sigma", number(result.summary["sharpe"].iloc[0])),
-            ("Without", number(blind["sharpe"])),
+            (f"{HEADERS[result.gains_in]} with sigma", number(result.summary[result.gains_in].iloc[0])),
+            ("Without", number(blind[result.gains_in])),
             ("Gain", number(blind["sharpe_gain"], "+.2f")),
         ]
     return Answer("Did sigma help?", word, result.manifest["verdict_sentence"], figures, tone)

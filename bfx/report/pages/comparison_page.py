@@ -1,23 +1,21 @@
 """Runs side by side, as a page and in a notebook."""
 
 from itertools import cycle
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from bfx.report.pages import traces
-from bfx.report.pages.blocks import DATES, Axis, Block, Chart, Notes, Section, Trace
+from bfx.report.pages.blocks import DATES, Axis, Block, Chart, Notes, Section, Table, Trace
+from bfx.report.pages.origin import footer_of
 from bfx.report.pages.over_time import equity_chart
 from bfx.report.pages.page import render_page, render_snippet
-from bfx.report.pages.record import footer_of
 from bfx.report.pages.returns_sections import gain_chart
-
-if TYPE_CHECKING:
-    from bfx.report.comparison import Comparison
+from bfx.report.records.comparison import ComparisonRecord
 
 _POINTS = 40_000  # For all the lines of one chart
 
 
-def comparison_page(comparison: "Comparison") -> str:
-    runs, figures, settings = comparison.tables()
+def comparison_page(comparison: ComparisonRecord) -> str:
+    runs, figures, settings = _tables(comparison)
     others = comparison.summary[1:]
     equity = equity_chart(
         "Equity", "After costs. Each run starts at 1 on its own first date.", _lines(comparison, "equity")
@@ -36,6 +34,7 @@ def comparison_page(comparison: "Comparison") -> str:
         "On the dates that both cover. A 95% interval that crosses zero is no evidence.",
         list(others["run"]),
         others,
+        comparison.measure,
     )
     sections = [
         Section("Is the difference real?", [Notes("In words", comparison.sentences(), wide=False), gains]),
@@ -47,16 +46,33 @@ def comparison_page(comparison: "Comparison") -> str:
     )
 
 
-def comparison_snippet(comparison: "Comparison") -> str:
-    blocks: list[Block] = [*comparison.tables(), Notes("Is the difference real?", comparison.sentences())]
+def comparison_snippet(comparison: ComparisonRecord) -> str:
+    blocks: list[Block] = [*_tables(comparison), Notes("Is the difference real?", comparison.sentences())]
     return render_snippet(_title(comparison), blocks, **_opening(comparison))
 
 
-def _title(comparison: "Comparison") -> str:
+def _tables(comparison: ComparisonRecord) -> list[Table]:
+    runs, figures, settings = comparison.run_rows(), comparison.figure_rows(), comparison.setting_rows()
+    wide, every = len(comparison.summary) > 3, range(len(settings[0]))
+    return [
+        Table("Runs", "Where each comes from.", runs[0], runs[1:], left=range(len(runs[0])), wide=True),
+        Table("Headline figures", "Each over its own dates.", figures[0], figures[1:], wide=wide),
+        Table(
+            "Settings that differ",
+            "All others are the same.",
+            settings[0],
+            settings[1:],
+            left=every,
+            wide=wide,
+        ),
+    ]
+
+
+def _title(comparison: ComparisonRecord) -> str:
     return f"Comparison of {len(comparison.summary)} runs"
 
 
-def _opening(comparison: "Comparison") -> dict[str, Any]:
+def _opening(comparison: ComparisonRecord) -> dict[str, Any]:
     summary = comparison.summary
     return {
         "subtitle": " · ".join(
@@ -68,7 +84,7 @@ def _opening(comparison: "Comparison") -> dict[str, Any]:
     }
 
 
-def _lines(comparison: "Comparison", column: str) -> list[Trace]:
+def _lines(comparison: ComparisonRecord, column: str) -> list[Trace]:
     runs = comparison.returns.groupby("run", sort=False)
     lines: list[Trace] = []
     for (name, rows), colour in zip(runs, cycle(traces.PALETTE), strict=False):

@@ -1,7 +1,5 @@
 """How good a run's forecasts were: sigma's calibration, and mu's skill."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -11,10 +9,8 @@ from bfx.report.pages.answers import ERRORS_95
 from bfx.report.pages.blocks import DATES, Axis, Chart, Section, Table, Trace
 from bfx.report.pages.over_time import smoothed, window_of
 from bfx.report.pages.traces import BLUE, GREY, ORANGE, PURPLE, RED, TEAL
+from bfx.report.records.run import RunRecord
 from bfx.report.terminal import number
-
-if TYPE_CHECKING:
-    from bfx.report.result import Result
 
 _INTERVALS = {
     "coverage": ("As published", BLUE),
@@ -36,7 +32,7 @@ _SCORES = {
 _ASSETS, _BAND_BARS, _FACTORS = 8, 500, 20
 
 
-def calibration_section(result: "Result") -> Section:
+def calibration_section(result: RunRecord) -> Section:
     if not len(result.forecasts):
         return Section("Calibration", [])
     rescaled = "rescaled" if result.manifest["settings"]["conformal"] else "not rescaled"
@@ -55,7 +51,7 @@ def calibration_section(result: "Result") -> Section:
     )
 
 
-def skill_section(result: "Result") -> Section:
+def skill_section(result: RunRecord) -> Section:
     if not len(result.forecasts):
         return Section("Forecast skill", [])
     horizon = result.manifest["settings"]["horizon"]
@@ -125,7 +121,7 @@ def _coverage_over_time(skill: pd.DataFrame) -> Chart:
     )
 
 
-def _bands(result: "Result") -> Chart:
+def _bands(result: RunRecord) -> Chart:
     """The names go by their place in the alphabet, so that results play no part in the choice."""
     forecasts, first = result.forecasts, result.skill["date"].tail(_BAND_BARS).iloc[0]
     dates = forecasts["date"].to_numpy()
@@ -183,7 +179,7 @@ def _diagnostics(diagnostics: pd.DataFrame) -> list[Table]:
     ]
 
 
-def _ic(result: "Result") -> Chart:
+def _ic(result: RunRecord) -> Chart:
     skill, summary, window = result.skill, result.summary.iloc[0], window_of(result.skill["date"])
     overall = f"{number(summary['rank_ic'], '.3f')} ± {number(summary['rank_ic_error'], '.3f')}"
     return Chart(

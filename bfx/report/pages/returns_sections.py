@@ -2,20 +2,18 @@
 
 import calendar
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from bfx.engine.evaluation.performance import excess_returns
+from bfx.report.cells import FIGURES, HEADERS, day, formatted, interval
 from bfx.report.pages import traces
 from bfx.report.pages.blocks import DATES, Axis, Chart, Section, Table
-from bfx.report.pages.cells import FIGURES, day, formatted, interval
-from bfx.report.pages.over_time import equity_chart, growth
+from bfx.report.pages.over_time import equity_chart, growth, smoothed
 from bfx.report.pages.traces import BLUE, GREY, ORANGE, PURPLE, TEAL
+from bfx.report.records.run import RunRecord
 from bfx.report.terminal import number
-
-if TYPE_CHECKING:
-    from bfx.report.result import Result
 
 _CONTROLS = {
     "mu": ("No sigma", ORANGE, "solid"),
@@ -31,7 +29,7 @@ _RISK = (
 _DRAWDOWNS = 8
 
 
-def returns_section(result: "Result") -> Section:
+def returns_section(result: RunRecord) -> Section:
     returns, summary = result.returns, result.summary.iloc[0]
     dates, has_controls = returns["date"], bool(len(result.controls))
     own = traces.line("Strategy", dates, returns["equity"], BLUE, 2.2)
@@ -80,6 +78,7 @@ def returns_section(result: "Result") -> Section:
             against_controls if has_controls else None,
             against_benchmark,
             drawdown,
+            _predicted_risk(result),
             _months(returns),
             _years(result.years),
             risk,
@@ -88,29 +87,35 @@ def returns_section(result: "Result") -> Section:
     )
 
 
-def controls_section(result: "Result") -> Section:
+def controls_section(result: RunRecord) -> Section:
     controls, steps = result.controls, result.steps
     names = [_CONTROLS[name][0] for name in controls["control"]]
     added = ["Forecasts alone", *(f"+ {step}" for step in steps["step"][1:])]
+    column = result.gains_in
+    measure = "net Sharpe" if column == "sharpe" else "information ratio"
     blocks: list[Chart | Table] = []
     if len(controls):
         hint = "Right of zero, sigma helped. A 95% interval that crosses zero is no evidence."
         blocks += [
-            gain_chart("Gain over each control", hint, names, controls),
+            gain_chart("Gain over each control", hint, names, controls, measure),
             _gain_table(
-                "The controls", "Each control's own figures, and what sigma did against it.", names, controls
+                "The controls",
+                "Each control's own figures, and what sigma did against it.",
+                names,
+                controls,
+                column,
             ),
         ]
     if len(steps) > 1:
-        hint = "The change in Sharpe ratio as each step joins those above it, with its 95% interval."
+        hint = f"The change in {measure} as each step joins those above it, with its 95% interval."
         blocks += [
-            gain_chart("What each step added", hint, added[1:], steps[1:]),
-            _gain_table("Step by step", "Each row is the book with one more step.", added, steps),
+            gain_chart("What each step added", hint, added[1:], steps[1:], measure),
+            _gain_table("Step by step", "Each row is the book with one more step.", added, steps, column),
         ]
     return Section("Did sigma help?" if len(controls) else "Steps", blocks)
 
 
-def gain_chart(title: str, hint: str, names: Sequence[str], table: pd.DataFrame) -> Chart:
+def gain_chart(title: str, hint: str, names: Sequence[str], table: pd.DataFrame, measure: str) -> Chart:
     """`table` has `sharpe_gain`, `ci_low` and `ci_high`, with a row for each name."""
     gain, places = table["sharpe_gain"].to_numpy(float), np.arange(len(names))
     reach = traces.whiskers(gain, table["ci_low"].to_numpy(float), table["ci_high"].to_numpy(float))
@@ -120,24 +125,54 @@ def gain_chart(title: str, hint: str, names: Sequence[str], table: pd.DataFrame)
         title,
         hint,
         [traces.dots("Gain", gain, places, size=10, error_x=reach, hoverinfo="x")],
-        Axis("Gain in net Sharpe ratio", "+.2f", mark=0, options={"tickformat": ""}),
+        Axis(f"Gain in {measure}", "+.2f", mark=0, options={"tickformat": ""}),
         Axis(options=rows),
         height=70 + 32 * len(names),
     )
 
 
-def _gain_table(title: str, hint: str, names: Sequence[str], table: pd.DataFrame) -> Table:
+def _gain_table(title: str, hint: str, names: Sequence[str], table: pd.DataFrame, column: str) -> Table:
     rows = [
         (
             name,
-            number(row["sharpe"]),
+            number(row[column]),
             interval(row["ci_low"], row["ci_high"]),
             number(row["max_drawdown"], ".1%"),
             row["verdict"] if isinstance(row["verdict"], str) else "",
         )
         for name, row in zip(names, table.to_dict("records"), strict=True)
     ]
-    return Table(title, hint, ("Book", "Sharpe", "Gain's interval", "Drawdown", "Verdict"), rows)
+    return Table(title, hint, ("Book", HEADERS[column], "Gain's interval", "Drawdown", "Verdict"), rows)
+
+
+def _predicted_risk(result: RunRecord) -> Chart | None:
+    returns, summary = result.returns, result.summary.iloc[0]
+    if returns["predicted_volatility"].isna().all():
+        return None
+    name, column = (
+        ("tracking error", "tracking_error") if result.long_only else ("volatility", "annual_volatility")
+    )
+    periods, moves = summary["periods_per_year"], returns["net_return"].to_numpy()
+    if result.long_only:
+        moves = excess_returns(moves, returns["benchmark_return"].to_numpy())
+    window = int(np.clip(periods / 4, 12, max(len(returns) // 4, 12)))
+    # A close's forecast is of the next bar, and both are averaged over the same bars.
+    predicted = smoothed(returns["predicted_volatility"].shift() ** 2, window) ** 0.5
+    realised = (smoothed(pd.Series(moves) ** 2, window) * periods) ** 0.5
+    return Chart(
+        f"Predicted and realised {name}",
+        f"Both over the last {window:,} bars. Overall the risk model predicted "
+        f"{number(summary['predicted_volatility'], '.1%')} a year, "
+        f"and it was {number(summary[column], '.1%')}.",
+        [
+            traces.line("Realised", returns["date"], realised),
+            traces.line("Predicted", returns["date"], predicted, ORANGE),
+        ],
+        DATES,
+        Axis("A year", ".1%", options={"rangemode": "tozero"}),
+        wide=True,
+        height=220,
+    )
 
 
 def _months(returns: pd.DataFrame) -> Chart:

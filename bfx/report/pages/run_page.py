@@ -1,23 +1,21 @@
 """A backtest's report.html, and its summary in a notebook."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from bfx.report.pages.answers import run_answers
 from bfx.report.pages.blocks import Notes
 from bfx.report.pages.forecast_sections import calibration_section, skill_section
+from bfx.report.pages.origin import data_line, footer_of, record_section
 from bfx.report.pages.page import render_page, render_snippet
-from bfx.report.pages.record import data_line, footer_of, record_section
 from bfx.report.pages.returns_sections import controls_section, returns_section
 from bfx.report.pages.trading_section import trading_section
+from bfx.report.records.run import RunRecord
 from bfx.report.terminal import problem_lines
-
-if TYPE_CHECKING:
-    from bfx.report.result import Result
 
 _GRAVE_NOTES = ("Look for a leak", "Shorts are assumed")
 
 
-def run_page(result: "Result") -> str:
+def run_page(result: RunRecord) -> str:
     manifest = result.manifest
     sections = [
         returns_section(result),
@@ -30,12 +28,12 @@ def run_page(result: "Result") -> str:
     return render_page(manifest["label"], sections, footer=footer_of(manifest), **_opening(result))
 
 
-def run_snippet(result: "Result") -> str:
+def run_snippet(result: RunRecord) -> str:
     notes = Notes("Notes", [*result.manifest["notes"], *problem_lines(result.problems)])
     return render_snippet(result.manifest["label"], [notes], **_opening(result))
 
 
-def _doubts(result: "Result") -> list[str]:
+def _doubts(result: RunRecord) -> list[str]:
     """Whatever may overturn the answers belongs above them."""
     doubts = [note for note in result.manifest["notes"] if any(mark in note for mark in _GRAVE_NOTES)]
     if (result.problems["problem"] == "survivorship").any():
@@ -43,7 +41,7 @@ def _doubts(result: "Result") -> list[str]:
     return [" ".join(doubts)] if doubts else []
 
 
-def _opening(result: "Result") -> dict[str, Any]:
+def _opening(result: RunRecord) -> dict[str, Any]:
     manifest = result.manifest
     return {
         "subtitle": data_line(manifest, result.returns["date"]),

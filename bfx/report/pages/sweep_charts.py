@@ -7,16 +7,15 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
+from bfx.report.cells import setting
 from bfx.report.pages import traces
 from bfx.report.pages.blocks import Axis, Chart
-from bfx.report.pages.cells import setting
 from bfx.report.pages.traces import BLUE, GREY
 
 _PAIRED_KEYS, _CHARTED_KEYS = 4, 12
 _MOST_LEVELS, _FEWEST_LEVELS = 40, 6
 _MOST_DOTS = 1500
 _AXIS_CHARACTERS = 56  # That fit under a chart of half the page's width
-_SHARPE = Axis("Net Sharpe", ".2f", options={"tickformat": ""})
 
 
 def by_influence(points: pd.DataFrame, keys: Sequence[str]) -> list[str]:
@@ -24,7 +23,7 @@ def by_influence(points: pd.DataFrame, keys: Sequence[str]) -> list[str]:
 
     def influence(key: str) -> float:
         return float(
-            points["sharpe"]
+            points["judged"]
             .groupby(_levels(points[key], _FEWEST_LEVELS), observed=True)
             .transform("mean")
             .var()
@@ -33,9 +32,9 @@ def by_influence(points: pd.DataFrame, keys: Sequence[str]) -> list[str]:
     return sorted((key for key in keys if points[key].nunique() > 1), key=influence, reverse=True)
 
 
-def heat_maps(points: pd.DataFrame, keys: Sequence[str]) -> list[Chart]:
+def heat_maps(points: pd.DataFrame, keys: Sequence[str], measure: str) -> list[Chart]:
     """One for each pair of the first few keys, on one colour scale."""
-    middle, pairs = float(points["sharpe"].median()), list(combinations(keys[:_PAIRED_KEYS], 2))
+    middle, pairs = float(points["judged"].median()), list(combinations(keys[:_PAIRED_KEYS], 2))
     # A random sample fills few of its grid's cells, so it gets fewer and larger ones.
     sparse = math.prod(points[key].nunique() for key in keys) > 1.5 * len(points)
     most = max(math.isqrt(len(points) // 2), _FEWEST_LEVELS) if sparse else _MOST_LEVELS
@@ -46,7 +45,7 @@ def heat_maps(points: pd.DataFrame, keys: Sequence[str]) -> list[Chart]:
     return [
         Chart(
             f"{across} and {down}",
-            f"Mean net Sharpe: blue above the median point's {middle:.2f}, red below.",
+            f"Mean {measure}: blue above the median point's {middle:.2f}, red below.",
             [traces.heat(list(grid.columns), list(grid.index), grid.to_numpy(), ".2f", middle, **scale)],
             _along(points[across], list(grid.columns)),
             Axis(down, kind="category"),
@@ -57,14 +56,14 @@ def heat_maps(points: pd.DataFrame, keys: Sequence[str]) -> list[Chart]:
     ]
 
 
-def key_charts(points: pd.DataFrame, keys: Sequence[str]) -> list[Chart]:
-    return [_key_chart(points, key, alone=len(keys) == 1) for key in keys[:_CHARTED_KEYS]]
+def key_charts(points: pd.DataFrame, keys: Sequence[str], measure: str) -> list[Chart]:
+    return [_key_chart(points, key, measure, alone=len(keys) == 1) for key in keys[:_CHARTED_KEYS]]
 
 
-def spread_charts(points: pd.DataFrame) -> list[Chart]:
+def spread_charts(points: pd.DataFrame, measure: str) -> list[Chart]:
     if len(points) < 2:
         return []
-    sharpe = points["sharpe"].to_numpy(float)
+    sharpe = points["judged"].to_numpy(float)
     # Rounded, so that points that differ by floating-point error alone share a bar.
     counts, edges = np.histogram(sharpe.round(6), min(40, 2 * math.isqrt(len(points)) + 1))
     some = points.sample(min(len(points), _MOST_DOTS), random_state=0)
@@ -75,45 +74,54 @@ def spread_charts(points: pd.DataFrame) -> list[Chart]:
             "All points",
             "A best point far out on its own is more likely to be luck than one among many.",
             [traces.bars("Points", (edges[1:] + edges[:-1]) / 2, counts, traces.faint(BLUE, 0.7))],
-            _SHARPE,
+            _ratio_axis(measure),
             Axis("Points"),
             layout={"bargap": 0.06},
         ),
         Chart(
-            "Sharpe against turnover",
+            "Results against turnover",
             f"{which}. Those to the right suffer most if costs are higher than assumed.",
-            [traces.dots("", some["turnover"], some["sharpe"], traces.faint(BLUE, 0.55), 6, text=names)],
+            [traces.dots("", some["turnover"], some["judged"], traces.faint(BLUE, 0.55), 6, text=names)],
             Axis("Turnover a year, times equity"),
-            _SHARPE,
+            _ratio_axis(measure),
         ),
     ]
 
 
-def _key_chart(points: pd.DataFrame, key: str, alone: bool) -> Chart:
+def _key_chart(points: pd.DataFrame, key: str, measure: str, alone: bool) -> Chart:
     ordered = _is_number(points[key])
     if alone and ordered:
         rows = points.sort_values(key)
         marks = "lines+markers" if len(rows) <= 100 else "lines"
-        curve = traces.line("Net Sharpe", rows[key], rows["sharpe"], mode=marks)
+        curve = traces.line(measure, rows[key], rows["judged"], mode=marks)
         return Chart(
-            key, "Trust a broad plateau more than a narrow peak.", [curve], Axis(key), _SHARPE, wide=True
+            key,
+            "Trust a broad plateau more than a narrow peak.",
+            [curve],
+            Axis(key),
+            _ratio_axis(measure),
+            wide=True,
         )
     levels = _levels(points[key], max(len(points) // 4, _FEWEST_LEVELS))
-    spread = points["sharpe"].groupby(levels, observed=True).agg(["min", "median", "max"])
+    spread = points["judged"].groupby(levels, observed=True).agg(["min", "median", "max"])
     reach = traces.whiskers(spread["median"], spread["min"], spread["max"], GREY)
     median = traces.dots("Median", list(spread.index), spread["median"], error_y=reach)
     hint = (
-        "The net Sharpe ratio at each value."
+        f"The {measure} at each value."
         if alone
         else "The median point at each value, with the worst and the best."
     )
     across = _along(points[key], list(spread.index))
-    return Chart(key, hint, [median], across, _SHARPE, wide=alone, height=240)
+    return Chart(key, hint, [median], across, _ratio_axis(measure), wide=alone, height=240)
+
+
+def _ratio_axis(measure: str) -> Axis:
+    return Axis(measure[0].upper() + measure[1:].partition(" (")[0], ".2f", options={"tickformat": ""})
 
 
 def _mean_over(points: pd.DataFrame, across: str, down: str, most: int) -> pd.DataFrame:
     levels = [_levels(points[key], most) for key in (down, across)]
-    return points["sharpe"].groupby(levels, observed=True).mean().unstack().sort_index(axis=1)
+    return points["judged"].groupby(levels, observed=True).mean().unstack().sort_index(axis=1)
 
 
 def _along(values: "pd.Series[float]", labels: Sequence[str]) -> Axis:

@@ -1,74 +1,66 @@
 """A sweep's report.html, and its summary in a notebook."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
+from bfx.report.cells import day, point_columns, setting, short_cells
 from bfx.report.pages import traces
 from bfx.report.pages.blocks import Answer, Chart, Notes, Section, Table, Tone
-from bfx.report.pages.cells import day, formatted, setting
+from bfx.report.pages.origin import data_line, footer_of, record_section
 from bfx.report.pages.over_time import equity_chart, growth
 from bfx.report.pages.page import render_page, render_snippet
-from bfx.report.pages.record import data_line, footer_of, record_section
 from bfx.report.pages.sweep_charts import by_influence, heat_maps, key_charts, spread_charts
+from bfx.report.records.sweep import SweepRecord
 from bfx.report.terminal import number
 
-if TYPE_CHECKING:
-    from bfx.report.sweep_result import SweepResult
-
-_COLUMNS = {
-    "sharpe": "Sharpe",
-    "deflated_sharpe": "Beats luck",
-    "annual_return": "Return",
-    "max_drawdown": "Drawdown",
-    "turnover": "Turnover",
-}
 _CONFIDENT = 0.95
 _HOLDS_UP, _COIN_TOSS = 0.2, 0.4  # Probabilities of overfitting
 _SHOWN = 10
 _UNKNOWN: tuple[str, Tone] = ("Too little to tell", "unclear")
 
 
-def sweep_page(result: "SweepResult") -> str:
-    manifest, points = result.manifest, result.sweep.dropna(subset="sharpe")
+def sweep_page(result: SweepRecord) -> str:
+    manifest, points = result.manifest, result.points
     keys = by_influence(points, manifest["keys"])
     noise = (
-        f"One point's Sharpe ratio has a standard error of about {number(points['sharpe_error'].median())}. "
+        f"One point's ratio has a standard error of about {number(points['sharpe_error'].median())}. "
         "Keys come in order of their effect on it."
     )
     sections = [
         Section("Choosing a point", [_selection(result), _best(result, _SHOWN), _choices(result)]),
-        Section("Pairs of keys", heat_maps(points, keys), noise),
-        Section("Each key", key_charts(points, keys), noise if len(keys) == 1 else ""),
-        Section("Spread", spread_charts(points)),
+        Section("Pairs of keys", heat_maps(points, keys, result.measure), noise),
+        Section("Each key", key_charts(points, keys, result.measure), noise if len(keys) == 1 else ""),
+        Section("Spread", spread_charts(points, result.measure)),
         Section("Failed points", [_failures(result)]),
         record_section(manifest),
     ]
     return render_page(_title(result), sections, footer=footer_of(manifest), **_opening(result))
 
 
-def sweep_snippet(result: "SweepResult") -> str:
+def sweep_snippet(result: SweepRecord) -> str:
     return render_snippet(
         _title(result), [_best(result, 5), Notes("Notes", result.manifest["notes"])], **_opening(result)
     )
 
 
-def _title(result: "SweepResult") -> str:
+def _title(result: SweepRecord) -> str:
     return f"Sweep of {len(result.sweep):,} point{'s' * (len(result.sweep) != 1)}"
 
 
-def _opening(result: "SweepResult") -> dict[str, Any]:
-    manifest, failed = result.manifest, result.overfitting["failed"]
+def _opening(result: SweepRecord) -> dict[str, Any]:
+    manifest, failed = result.manifest, int(result.sweep["error"].notna().sum())
     return {
         "subtitle": f"{data_line(manifest, result.selection['date'])} · over {', '.join(manifest['keys'])}",
         "answers": _answers(result),
         "warnings": [f"{failed:,} of {len(result.sweep):,} points failed, and have no figures."]
-        * bool(failed),
+        * bool(failed)
+        + [result.scenario_sentence()] * (len(result.scenarios) > 1),
         "synthetic": manifest["data"]["synthetic"],
     }
 
 
-def _answers(result: "SweepResult") -> list[Answer]:
+def _answers(result: SweepRecord) -> list[Answer]:
     figures, (luck, overfitting, picking) = result.overfitting, result.sentences()
     confidence, probability = figures["best_deflated_sharpe"], figures["probability"]
     earned, picked = figures["past_only_sharpe"], result.selection.dropna(subset="net_return")["date"]
@@ -85,7 +77,7 @@ def _answers(result: "SweepResult") -> list[Answer]:
             "Is the best point more than luck?",
             _beats_luck(confidence),
             luck,
-            ("Best net Sharpe", number(figures["best_sharpe"])),
+            (f"Best {result.measure}", number(figures["best_sharpe"])),
             ("Deflated Sharpe", number(confidence, ".0%")),
         ),
         answer(
@@ -121,44 +113,55 @@ def _holds_up(probability: float | None) -> tuple[str, Tone]:
 
 
 def _would_have_earned(sharpe: float | None) -> tuple[str, Tone]:
-    return _UNKNOWN if sharpe is None else (f"A Sharpe of {sharpe:.2f}", "unclear" if sharpe > 0 else "bad")
+    return _UNKNOWN if sharpe is None else (f"A ratio of {sharpe:.2f}", "unclear" if sharpe > 0 else "bad")
 
 
-def _selection(result: "SweepResult") -> Chart:
+def _selection(result: SweepRecord) -> Chart:
     rows = result.selection.dropna(subset="net_return")
     return equity_chart(
         "Picking on past data against picking with hindsight",
         "Blue follows whichever point had done best so far. Nobody could have known to pick the grey one.",
         [
-            traces.line("Picked on past data", rows["date"], growth(rows["net_return"]), width=2.2),
-            traces.line("Best with hindsight", rows["date"], growth(rows["best_net_return"]), traces.GREY),
+            traces.line(
+                "Picked on past data",
+                rows["date"],
+                growth(rows.get("judged_return", rows["net_return"])),
+                width=2.2,
+            ),
+            traces.line(
+                "Best with hindsight",
+                rows["date"],
+                growth(rows.get("best_judged_return", rows["best_net_return"])),
+                traces.GREY,
+            ),
         ],
     )
 
 
-def _best(result: "SweepResult", count: int) -> Table:
-    keys, points = result.manifest["keys"], result.sweep.dropna(subset="sharpe")
+def _best(result: SweepRecord, count: int) -> Table:
+    keys, points = result.manifest["keys"], result.headline_points
+    columns = point_columns(points)
     ties = points.groupby(["sharpe", "turnover"])["point"].transform("size") - 1
     distinct = points.assign(ties=ties).drop_duplicates(["sharpe", "turnover"])
     rows = [
         (
             f"{row['point']} and {row['ties']:,} alike" if row["ties"] else row["point"],
             *(setting(row[key]) for key in keys),
-            *(figure for _, figure in formatted(row, _COLUMNS)),
+            *short_cells(row, columns),
         )
-        for row in distinct.nlargest(count, "sharpe").to_dict("records")
+        for row in distinct.head(count).to_dict("records")
     ]
     return Table(
         "The best points",
         "With hindsight. “Beats luck” is the deflated Sharpe ratio, which allows for the points tried.",
-        ("Point", *keys, *_COLUMNS.values()),
+        ("Point", *keys, *columns.values()),
         rows,
         left=range(len(keys) + 1),
         wide=True,
     )
 
 
-def _choices(result: "SweepResult") -> Table:
+def _choices(result: SweepRecord) -> Table:
     keys, selection = result.manifest["keys"], result.selection
     changes = selection[(selection["point"] >= 0) & (selection["point"].diff() != 0)]
     rows = [
@@ -176,7 +179,7 @@ def _choices(result: "SweepResult") -> Table:
     )
 
 
-def _failures(result: "SweepResult") -> Table:
+def _failures(result: SweepRecord) -> Table:
     errors: pd.DataFrame = result.sweep.groupby("error")["point"].agg(["size", "first"])
     rows = [
         (error, f"{row['size']:,}", row["first"])

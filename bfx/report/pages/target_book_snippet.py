@@ -1,21 +1,21 @@
 """The newest date's book in a notebook."""
 
-from typing import TYPE_CHECKING
+from typing import Any
+
+import pandas as pd
 
 from bfx.report.pages.blocks import Notes, Table
+from bfx.report.pages.origin import data_line
 from bfx.report.pages.page import render_snippet
-from bfx.report.pages.record import data_line
 from bfx.report.terminal import number, problem_lines
-
-if TYPE_CHECKING:
-    from bfx.report.target_book import TargetBook
 
 _FIGURES = {"target": "Target", "mu": "Mu", "sigma": "Sigma", "lower_90": "90% low", "upper_90": "90% high"}
 _EACH_END = 5
 
 
-def target_book_snippet(outlook: "TargetBook") -> str:
-    book, manifest = outlook.book, outlook.manifest
+def target_book_snippet(
+    manifest: dict[str, Any], book: pd.DataFrame, orders: pd.DataFrame, problems: pd.DataFrame
+) -> str:
     rows = [
         (row["asset"], *(number(row[name], ".2%") for name in _FIGURES), row["reason"])
         for row in book.drop(book.index[_EACH_END:-_EACH_END]).to_dict("records")
@@ -25,12 +25,12 @@ def target_book_snippet(outlook: "TargetBook") -> str:
         f"gross exposure {book['target'].abs().sum():.0%}"
     )
     title += f"; the first and last {_EACH_END} of .book" if len(rows) < len(book) else ""
-    orders = [f"{len(outlook.orders):,} orders are in .orders."] if len(outlook.orders) else []
+    listed = [f"{len(orders):,} orders are in .orders."] if len(orders) else []
     return render_snippet(
         f"Book for {manifest['date']}: {manifest['label']}",
         [
             Table(title, "", ("Asset", *_FIGURES.values(), "Reason"), rows, left=(0, 6)),
-            Notes("Notes", [*orders, *manifest["notes"], *problem_lines(outlook.problems)]),
+            Notes("Notes", [*listed, *manifest["notes"], *problem_lines(problems)]),
         ],
         subtitle=data_line(manifest),
         synthetic=manifest["data"]["synthetic"],

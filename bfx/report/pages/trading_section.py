@@ -1,18 +1,14 @@
 """A run's exposure, turnover, costs and refused orders."""
 
-from typing import TYPE_CHECKING
-
 import pandas as pd
 
 from bfx.engine.trading.ledger import COSTS
+from bfx.report.cells import FIGURES, formatted
 from bfx.report.pages import traces
 from bfx.report.pages.blocks import DATES, Axis, Chart, Section, Table
-from bfx.report.pages.cells import FIGURES, formatted
 from bfx.report.pages.over_time import smoothed, window_of
 from bfx.report.pages.traces import BLUE, GREY, ORANGE
-
-if TYPE_CHECKING:
-    from bfx.report.result import Result
+from bfx.report.records.run import RunRecord
 
 _OUTCOMES = {
     "filled": "Filled",
@@ -27,7 +23,7 @@ _OUTCOMES = {
 _FROM_ZERO = {"rangemode": "tozero"}
 
 
-def trading_section(result: "Result") -> Section:
+def trading_section(result: RunRecord) -> Section:
     returns = result.returns
     yearly = [
         "long_return",

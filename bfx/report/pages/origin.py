@@ -7,8 +7,8 @@ from typing import Any
 import pandas as pd
 
 from bfx.data.checks import summarise
+from bfx.report.cells import day, flat_settings
 from bfx.report.pages.blocks import Notes, Section, Table
-from bfx.report.pages.cells import day, flat_settings
 
 _MOST_CHARACTERS = 400  # A grid can list a hundred thousand values.
 

@@ -23,6 +23,8 @@ FIGURES = {
     "beta": ("Beta to the benchmark", ".2f"),
     "alpha": ("Alpha a year", "+.1%"),
     "information_ratio": ("Information ratio", ".2f"),
+    "excess_return": ("Excess return a year", "+.1%"),
+    "tracking_error": ("Tracking error", ".1%"),
     "turnover": ("Turnover a year, times equity", ".1f"),
     "gross_exposure": ("Mean gross exposure", ".0%"),
     "long_return": ("Longs earned", "+.2%"),
@@ -37,6 +39,35 @@ FIGURES = {
     "coverage_90": ("90% interval held", ".1%"),
     "crps": ("CRPS", ".4f"),
 }
+EXCESS = ("excess_return", "tracking_error", "information_ratio")  # What leads for a long-only book
+# Shorter labels, for the columns of a table with a row for each book
+HEADERS = {
+    "excess_return": "Excess",
+    "tracking_error": "Tracking error",
+    "information_ratio": "Info. ratio",
+    "sharpe": "Sharpe",
+    "deflated_sharpe": "Beats luck",
+    "annual_return": "Return",
+    "max_drawdown": "Drawdown",
+    "turnover": "Turnover",
+}
+
+
+def point_columns(summaries: pd.DataFrame) -> dict[str, str]:
+    """The columns that tell these books apart, with their headers."""
+    long_only = "long_only" in summaries and summaries["long_only"].eq(True).any()
+    return {name: header for name, header in HEADERS.items() if long_only or name not in EXCESS}
+
+
+def short_cells(summary: Mapping[Any, Any], names: Iterable[str]) -> list[str]:
+    return [figure for _, figure in formatted(summary, names)]
+
+
+def measure_of(long_only: "pd.Series[bool]") -> str:
+    """What these books are judged on, in words."""
+    if long_only.any() and not long_only.all():
+        return "net Sharpe (information ratio if long-only)"
+    return "information ratio" if long_only.any() else "net Sharpe"
 
 
 def formatted(summary: "Mapping[Any, Any] | pd.Series[Any]", names: Iterable[str]) -> list[tuple[str, str]]:
@@ -45,7 +76,7 @@ def formatted(summary: "Mapping[Any, Any] | pd.Series[Any]", names: Iterable[str
 
 
 def interval(low: float, high: float) -> str:
-    return "-" if pd.isna(low) or pd.isna(high) else f"{low:+.2f} to {high:+.2f}"
+    return "-" if pd.isna(low) or pd.isna(high) else f"{low:+z.2f} to {high:+z.2f}"
 
 
 def day(date: Any) -> str:
