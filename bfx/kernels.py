@@ -35,7 +35,16 @@ class _ForgivingCache(FunctionCache):
 
 def kernel(function: _Function) -> _Function:
     """Compile once, keep the result on disk, and release the GIL so that threads run side by side."""
-    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    return _compiled(function, set())
+
+
+def summing_kernel(function: _Function) -> _Function:
+    """A kernel that may add in any order, which is several times faster. Its digits depend on the length."""
+    return _compiled(function, {"reassoc", "contract"})
+
+
+def _compiled(function: _Function, liberties: set[str]) -> _Function:
+    compiled = numba.njit(nogil=True, error_model="numpy", fastmath=liberties)(function)
     with suppress(RuntimeError):  # No folder can be written, so each process compiles for itself.
         cast(Any, compiled)._cache = _ForgivingCache(function)  # type: ignore[no-untyped-call]
     return cast(_Function, compiled)

@@ -71,6 +71,13 @@ class LoadSettings(DataSettings):
         0, "Bars before a value of --factor-data is public", least=0, most=_MOST_BARS
     )
     repair: bool = parameter(True, "Set bad ticks aside, and undo splits that are left in the prices")
+    liquidity_floor: float | None = parameter(
+        None,
+        "Leave out the least traded names that make up this share of traded value; 0 keeps every name "
+        "(default: up to 0.03, on a large panel with no in_universe)",
+        least=0,
+        most=0.9,
+    )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

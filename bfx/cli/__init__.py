@@ -6,7 +6,7 @@ import sys
 
 import click
 
-from bfx.cli import data, pages, runs, tools
+from bfx.cli import data, explain, pages, runs, tools
 from bfx.errors import BfxError
 from bfx.heap import share_one_heap
 
@@ -33,6 +33,7 @@ for command in (
     runs.sweep,
     runs.predict,
     runs.audit,
+    explain.explain,
     data.data,
     *pages.COMMANDS,
     *tools.COMMANDS,

@@ -26,7 +26,7 @@ def backtest(as_json: bool, **flags: Any) -> None:
     keywords = _with_folder(flags, "backtest")
     result = bfx.backtest(**keywords)
     if as_json:
-        said = {key: result.manifest[key] for key in ("verdict", "verdict_sentence", "notes")}
+        said = {key: result.manifest[key] for key in ("verdict", "verdict_sentence", "doubts", "notes")}
         summary = result.summary.to_dict("records")[0]
         show_json({"out": keywords["out"], "summary": summary, "controls": result.controls, **said})
     else:
@@ -69,21 +69,26 @@ def predict(as_json: bool, **flags: Any) -> None:
       bfx predict --data prices.parquet --holdings holdings.csv --capital 5e6
     """
     keywords = _with_folder(flags, "predict")
-    outlook = bfx.predict(**keywords)
+    target = bfx.predict(**keywords)
     if as_json:
-        said = {key: outlook.manifest[key] for key in ("date", "leverage", "notes")}
-        synthetic = outlook.manifest["data"]["synthetic"]
+        said = {
+            key: target.manifest[key]
+            for key in ("date", "warnings", "leverage", "predicted_volatility", "notes")
+        }
+        synthetic = target.manifest["data"]["synthetic"]
         show_json(
             {
                 "out": keywords["out"],
                 **said,
                 "synthetic": synthetic,
-                "book": outlook.book,
-                "orders": outlook.orders,
+                "book": target.book,
+                "orders": target.orders,
+                "exposures": target.exposures,
+                "skill": target.skill,
             }
         )
     else:
-        show(outlook.terminal(), f"Tables: {keywords['out']}")
+        show(target.terminal(), f"Tables: {keywords['out']}")
 
 
 @click.command()

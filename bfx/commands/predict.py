@@ -8,17 +8,20 @@ import pandas as pd
 
 from bfx.configuration import takes
 from bfx.data.checks.problems import combine
-from bfx.engine.costs import has_traded_value
+from bfx.data.liquidity import has_traded_value
+from bfx.data.panel import Panel
+from bfx.engine.trading.simulator import simulate
 from bfx.errors import BfxError
 from bfx.kernels import Array
 from bfx.pipeline.defaults import requested_rows
 from bfx.pipeline.forecast import make_forecasts
+from bfx.pipeline.going_live import recent_skill, risk_and_exposures, skill_alarms
 from bfx.pipeline.orders import held_weights, list_orders
 from bfx.pipeline.process import Process
 from bfx.pipeline.recording import describe_run
 from bfx.pipeline.start import start
 from bfx.pipeline.today import check_today
-from bfx.pipeline.trade import costs_of, decide, desk_of, strategy_of
+from bfx.pipeline.trade import Decisions, costs_of, decide, desk_of, strategy_of
 from bfx.report.storage import new_manifest
 from bfx.report.tables import forecast_table, keyed_table
 from bfx.report.target_book import TargetBook
@@ -50,42 +53,53 @@ def predict(settings: PredictSettings) -> TargetBook:
             f"--forecasts has nothing for {panel.dates[row]:%Y-%m-%d}. Add that date, or use --end."
         )
     desk, costs = desk_of(settings, market, forecasting), costs_of(settings)
-    if not has_traded_value(panel):
-        costs = replace(costs, capital=None)
-    broker = desk.broker(costs, held_weights(settings, panel, row))
-    decisions = decide(strategy, forecasting.known, broker)
-    books, findings = decisions.books, findings + decisions.findings
-    target, leverage = decisions.targets.weights[-1], float(decisions.leverage[-1])
+    costs = costs if has_traded_value(panel) else replace(costs, capital=None)
+    held = held_weights(settings, panel, row)
+    decisions = decide(strategy, forecasting.known, desk.broker(costs, held))
+    target, evaluation = decisions.targets.weights[-1], forecasting.evaluation
+    orders, noted = list_orders(settings, panel, row, target, decisions.targets.band)
+    findings += decisions.findings + noted
     if np.isnan(target).all():
         findings = findings.noting("This is not a rebalance date: holdings are left alone.")
 
-    listed = np.flatnonzero(np.isfinite(books[0].values[-1]) | (np.abs(target) > 0))
-    reasons = _abstentions(strategy, books)[listed]
-    columns = {"target": target[listed], "reason": pd.array(reasons, "str"), "leverage": leverage}
-    positions = keyed_table(panel.dates, panel.assets, np.full(len(listed), row), listed, columns)
-    evaluation = forecasting.evaluation
+    ledger, skill = simulate(decisions.targets, desk.visible, costs, "weights"), recent_skill(forecasting)
+    assert ledger.weights is not None
+    book = np.where(np.isnan(target), ledger.weights[-1] if held is None else held, target)
+    volatility, exposures = risk_and_exposures(book, desk, ledger)
+    warnings = today.noting(*skill_alarms(skill))
+    manifest = new_manifest(
+        "prediction",
+        **describe_run(settings, panel, strategy, forecasting, warnings + findings, process),
+        warnings=list(warnings.notes),
+        date=str(panel.dates[row]).removesuffix(" 00:00:00"),
+        leverage=float(decisions.leverage[-1]),
+        long_only=bool(book.any() and book.min() >= 0),
+        predicted_volatility=volatility if np.isfinite(volatility) else None,
+    )
     last = len(evaluation.dates) - 1
     forecasts = forecast_table(
         evaluation.intervals, evaluation.realized, evaluation.dates, panel.assets, last
     )
-    orders, noted = list_orders(settings, panel, row, target, books[-1].band)
-    findings += noted
-    manifest = new_manifest(
-        "prediction",
-        **describe_run(settings, panel, strategy, forecasting, findings, process),
-        date=str(panel.dates[row]).removesuffix(" 00:00:00"),
-        leverage=leverage,
-    )
-    outlook = TargetBook(
+    result = TargetBook(
         manifest,
         forecasts.drop(columns="realized"),
-        positions,
+        _positions(decisions, panel, row),
         orders,
+        exposures,
+        skill,
         combine([market.inspection.problems, *findings.problems]),
     )
     if settings.out is not None:
-        outlook.save(settings.out, settings.overwrite)
-    return outlook
+        result.save(settings.out, settings.overwrite)
+    return result
+
+
+def _positions(decisions: Decisions, panel: Panel, row: int) -> pd.DataFrame:
+    target, books = decisions.targets.weights[-1], decisions.books
+    listed = np.flatnonzero(np.isfinite(books[0].values[-1]) | (np.abs(target) > 0))
+    reasons = pd.array(_abstentions(decisions.strategy, books)[listed], "str")
+    columns = {"target": target[listed], "reason": reasons, "leverage": decisions.leverage[-1]}
+    return keyed_table(panel.dates, panel.assets, np.full(len(listed), row), listed, columns)
 
 
 def _abstentions(strategy: Strategy, books: Sequence[Book]) -> Array:

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from bfx.data.factors.operators import change, cs_mean, ewma, fill_forward
+from bfx.data.liquidity import has_traded_value
 from bfx.data.panel import Panel
 from bfx.errors import BfxError
 from bfx.kernels import Array, kernel
@@ -93,10 +94,6 @@ class Frictions:
         own = fill_forward(spread)
         typical = np.nan_to_num(cs_mean(np.where(self.panel.members, own, np.nan))).astype(np.float32)
         return np.asarray(np.where(np.isnan(own), typical, own)[self.rows] / np.float32(2))
-
-
-def has_traded_value(panel: Panel) -> bool:
-    return "volume" in panel or "amount" in panel
 
 
 def quoted_spread(panel: Panel) -> Array | None:

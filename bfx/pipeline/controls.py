@@ -30,8 +30,11 @@ _ORDER = ("mu", "no-risk-model", "volatility", "shuffled", "equal-exposure")
 class Verdict:
     controls: pd.DataFrame
     returns: dict[str, Array]  # Each control's net returns
-    word: str
+    word: str | None
     sentence: str
+
+
+NOT_USED = Verdict(pd.DataFrame(), {}, None, "The strategy does not use sigma.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,15 +45,14 @@ class Trial:
     trading: Trading
     jobs: int | None
 
-    def verdict(self, seed: int) -> Verdict | None:
-        """None if the strategy does not use sigma."""
+    def verdict(self, seed: int) -> Verdict:
         known, forecast, strategy = (
             self.forecasts.known,
             self.forecasts.forecast,
             self.trading.decisions.strategy,
         )
         if not strategy.uses_sigma(self.trading.decisions.books, known, forecast):
-            return None
+            return NOT_USED
         flat, own = stand_ins.flattened(forecast), self.trading.ledger
 
         def blind() -> dict[str, Ledger]:

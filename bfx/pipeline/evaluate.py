@@ -1,7 +1,7 @@
 """The last stage: from a ledger and its forecasts to the tables of a Result."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -12,14 +12,15 @@ from bfx.data.checks.problems import combine
 from bfx.data.factors.operators import cs_mean
 from bfx.engine.evaluation import performance
 from bfx.kernels import Array
-from bfx.pipeline.controls import Trial
+from bfx.pipeline.controls import NOT_USED, Trial
+from bfx.pipeline.diagnosis import diagnose
 from bfx.pipeline.forecast import Forecasts
 from bfx.pipeline.load import Market
 from bfx.pipeline.process import Process
 from bfx.pipeline.recording import NO_FORECAST, describe_run, summary_row, surprises
 from bfx.pipeline.repairs import effect_of_repairs
 from bfx.pipeline.supplied import Weights
-from bfx.pipeline.trade import Trading
+from bfx.pipeline.trade import Trading, basis_of
 from bfx.report import tables
 from bfx.report.result import Result
 from bfx.report.storage import new_manifest
@@ -35,9 +36,11 @@ class Evaluated:
     deferred: Mapping[str, Callable[[], pd.DataFrame]]
 
     def result(self) -> Result:
-        return Result(
-            self.manifest, **{**self.tables, **{name: build() for name, build in self.deferred.items()}}
-        )
+        large = {name: build() for name, build in self.deferred.items()}
+        result = Result(self.manifest, **{**self.tables, **large})
+        spells = result.drawdowns[["start", "trough"]].to_numpy()
+        explanations = pd.array([result.explain(*spell).sentence for spell in spells], "str")
+        return replace(result, drawdowns=result.drawdowns.assign(explanation=explanations))
 
 
 def evaluate(
@@ -45,39 +48,47 @@ def evaluate(
 ) -> Evaluated:
     desk, ledger, decisions = trading.desk, trading.ledger, trading.decisions
     forecasts = source if isinstance(source, Forecasts) else None
-    small, deferred = tables.empty_tables(), _ledger_tables(trading, forecasts)
-    said: dict[str, Any] = {"verdict": None, "verdict_sentence": "The strategy does not use sigma."}
+    small, verdict = tables.empty_tables(), NOT_USED
     series = {"benchmark_return": desk.benchmark, "market_sigma": np.full(len(desk.benchmark), np.nan)}
     if forecasts:
         with process.stage("controls"):
             trial = Trial(forecasts, trading, settings.jobs)
-            if verdict := trial.verdict(settings.seed):
-                small["controls"], said = (
-                    verdict.controls,
-                    {"verdict": verdict.word, "verdict_sentence": verdict.sentence},
-                )
-                series |= {f"control_{name.replace('-', '_')}": own for name, own in verdict.returns.items()}
-            small["steps"] = trial.step_by_step()
-    with process.stage("evaluation"):
-        if forecasts:
+            verdict, small["steps"] = trial.verdict(settings.seed), trial.step_by_step()
+        with process.stage("evaluation"):
             small |= _forecast_tables(forecasts, held=np.abs(decisions.targets.weights) > 0)
+            small |= {"controls": verdict.controls} if verdict.word else {}
             series |= _forecast_series(forecasts) | {"leverage": decisions.leverage}
+            series |= {f"control_{name.replace('-', '_')}": own for name, own in verdict.returns.items()}
+    with process.stage("evaluation"):
         assert ledger.weights is not None
-        series["predicted_volatility"] = desk.predicted_volatility(ledger.weights, ledger)
+        series["predicted_volatility"] = desk.predicted_volatility(ledger.weights, ledger, ledger.long_only)
         headline = forecasts.evaluation.headline if forecasts else NO_FORECAST
+        summary = summary_row(ledger, desk, series["predicted_volatility"], headline)
         returns, dates = ledger.net_returns, desk.venue.dates[: len(ledger.flows)]
-        said["repairs"], of_repairs = effect_of_repairs(market, trading)
+        repairs, of_repairs = effect_of_repairs(market, trading)
         findings = market.findings + of_repairs + source.findings + decisions.findings + desk.findings
         findings = findings.noting(*surprises(ledger, desk.venue, headline))
         small |= {
-            "summary": pd.DataFrame([summary_row(ledger, desk, series["predicted_volatility"], headline)]),
+            "summary": pd.DataFrame([summary]),
             "returns": tables.return_table(ledger, dates, series),
             "years": performance.by_year(dates, returns, desk.benchmark[: len(dates)], desk.periods),
             "drawdowns": performance.worst_drawdowns(dates, returns),
             "problems": combine([market.inspection.problems, *findings.problems]),
         }
-    described = describe_run(settings, market.panel, decisions.strategy, forecasts, findings, process)
-    return Evaluated(new_manifest("backtest", **described, **said), small, deferred)
+    diagnosis = diagnose(trading, basis_of(source), summary, process)
+    manifest = new_manifest(
+        "backtest",
+        **describe_run(
+            settings, market.panel, decisions.strategy, forecasts, findings.noting(*diagnosis.doubts), process
+        ),
+        verdict=verdict.word,
+        verdict_sentence=verdict.sentence,
+        doubts=diagnosis.doubts,
+        repairs=repairs,
+    )
+    return Evaluated(
+        manifest, {**small, **diagnosis.tables}, _large_tables(trading, forecasts, diagnosis.contributions)
+    )
 
 
 def _forecast_tables(forecasts: Forecasts, held: Array) -> dict[str, pd.DataFrame]:
@@ -99,14 +110,18 @@ def _forecast_series(forecasts: Forecasts) -> dict[str, Array]:
     }
 
 
-def _ledger_tables(trading: Trading, forecasts: Forecasts | None) -> dict[str, Callable[[], pd.DataFrame]]:
+def _large_tables(
+    trading: Trading, forecasts: Forecasts | None, contributions: Array
+) -> dict[str, Callable[[], pd.DataFrame]]:
     """The tables with a row for each date and asset."""
     ledger, venue, targets = trading.ledger, trading.desk.venue, trading.decisions.targets.weights
     axes = venue.dates, venue.panel.assets
     covered = np.isfinite(forecasts.forecast.mu) if forecasts else np.zeros(targets.shape, bool)
     large: dict[str, Callable[[], pd.DataFrame]] = {
         "trades": partial(tables.trade_table, ledger, venue.fill_price, *axes),
-        "positions": partial(tables.position_table, ledger, targets, covered, venue.close, *axes),
+        "positions": partial(
+            tables.position_table, ledger, targets, contributions, covered, venue.close, *axes
+        ),
     }
     if forecasts:
         evaluation = forecasts.evaluation

@@ -6,6 +6,7 @@ from itertools import chain, combinations, product
 from typing import Any, TypeVar
 
 from bfx.data.checks import Inspection, inspect
+from bfx.data.liquidity import DEFAULT_FLOOR, LARGE_PANEL, has_traded_value, liquid_names
 from bfx.data.panel import Panel
 from bfx.data.readers import ReadOptions, read_panel
 from bfx.data.second_file import join_as_of
@@ -99,7 +100,28 @@ def load(settings: LoadSettings, process: Process, strategies: Sequence[Any] = (
             bars, delay = inspection.unrepaired, settings.factor_delay
             joined = read_beside(settings, lambda how: join_as_of(bars, source, patterns, delay, how))
             inspection = replace(inspection, unrepaired=joined)
-        return Market(inspection, Findings((*inspection.panel.notes, *_date_notes(inspection))))
+        liquid, said = _without_illiquid_tail(inspection.unrepaired, settings.liquidity_floor)
+        inspection = replace(inspection, unrepaired=liquid)
+        return Market(inspection, Findings((*said, *inspection.panel.notes, *_date_notes(inspection))))
+
+
+def _without_illiquid_tail(panel: Panel, floor: float | None) -> tuple[Panel, list[str]]:
+    if floor and not has_traded_value(panel):
+        raise BfxError("--liquidity-floor ranks names by traded value, but the data has no volume or amount.")
+    an_index = "in_universe" in panel or "benchmark_weight" in panel
+    short_list = len(panel.assets) <= LARGE_PANEL
+    if floor == 0 or (floor is None and (an_index or short_list or not has_traded_value(panel))):
+        return panel, []
+    liquid = liquid_names(panel, floor)
+    before, after = panel.members.sum(axis=1).mean(), (panel.members & liquid).sum(axis=1).mean()
+    if after == before:
+        return panel, []
+    note = (
+        f"The illiquid tail is left out: on average {before - after:,.1f} of {before:,.0f} names a date, "
+        f"which make up at most about {floor or DEFAULT_FLOOR:.0%} of traded value. --liquidity-floor 0 "
+        "keeps them."
+    )
+    return panel.with_columns(in_universe=liquid & panel.columns.get("in_universe", True)), [note]
 
 
 def _inspected(settings: LoadSettings, panel: Panel) -> Inspection:

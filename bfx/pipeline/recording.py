@@ -1,5 +1,6 @@
 """What a run says about itself: its summary row, its part of the manifest, and notes on surprises."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from bfx.configuration import input_digests, recorded
 from bfx.data.panel import Panel
 from bfx.engine.evaluation import performance
+from bfx.engine.risk.benchmark import benchmark_name
 from bfx.engine.trading import ledger as book
 from bfx.engine.trading.ledger import Ledger
 from bfx.engine.trading.venue import Venue
@@ -59,12 +61,21 @@ def describe_run(
         "settings": recorded(settings, set={**(settings.set or {}), **simple}),
         "label": _label(settings, strategy),
         "data": describe(panel),
+        "benchmark": _benchmark(settings, panel),
         "inputs": input_digests(settings),
         "steps": [name_of(step) for step in strategy.steps] if forecasting else [],
         **record,
         "notes": list(findings.notes),
         "seconds": process.seconds,
     }
+
+
+def _benchmark(settings: Settings, panel: Panel) -> str:
+    if settings.benchmark is None:
+        return benchmark_name(panel)
+    if isinstance(settings.benchmark, str | os.PathLike):
+        return Path(settings.benchmark).stem
+    return str(getattr(settings.benchmark, "name", None) or "the given benchmark")
 
 
 def _label(settings: Settings, strategy: Strategy) -> str:

@@ -48,10 +48,10 @@ class Desk:
     def broker(self, costs: Costs, last_holdings: Array | None = None) -> SimulatedBroker:
         return SimulatedBroker(self.visible, costs, last_holdings)
 
-    def predicted_volatility(self, weights: Array, ledger: Ledger) -> Array:
-        """(date,) a year, of each close's `weights`: against the benchmark if the ledger is long-only."""
+    def predicted_volatility(self, weights: Array, ledger: Ledger, long_only: bool) -> Array:
+        """(date,) a year, of each close's `weights`: against the benchmark if `long_only`."""
         bars, rows = len(weights), self.venue.rows
-        if ledger.long_only:
+        if long_only:
             weights = weights - benchmark_weights(self.visible.panel)[rows][:bars]
         variance = self.risk.variance(weights, self.sigma, self.venue.timing.horizon)
         outcomes = judged_returns(ledger, self.benchmark)[:bars]

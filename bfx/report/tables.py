@@ -23,8 +23,12 @@ _EMPTY_COLUMNS = {
     "quantiles": ["quantile", "mu", "realized", "n"],
     "selective": ["sigma", "kept", "rmse", "ic", "n"],
     "factors": ["factor", "rank_ic", "rank_ic_error", "missing"],
+    "attribution": ["date", "kind", "source", "return"],
+    "exposures": ["date", "kind", "source", "exposure"],
+    "capacity": ["capital", "sharpe", "annual_return", "information_ratio"],
+    "liquidity": ["fifth", "traded_value", "gross_exposure", "return"],
 }
-_TEXT = ("control", "step", "verdict", "asset", "slice", "metric", "factor")
+_TEXT = ("control", "step", "verdict", "asset", "slice", "metric", "factor", "kind", "source")
 
 
 def empty_tables() -> dict[str, pd.DataFrame]:
@@ -71,6 +75,7 @@ def forecast_table(
 def position_table(
     ledger: Ledger,
     targets: Array,
+    contributions: Array,
     covered: Array,
     close: Array,
     dates: pd.DatetimeIndex,
@@ -79,12 +84,13 @@ def position_table(
     """A row wherever there is a forecast (`covered`), a target, a holding or a trade."""
     assert ledger.weights is not None and ledger.trades is not None
     bars = len(ledger.flows)
-    present = covered[:bars] | (np.abs(targets[:bars]) > 0) | (ledger.weights != 0)
+    present = covered[:bars] | (np.abs(targets[:bars]) > 0) | (ledger.weights != 0) | (contributions != 0)
     present[ledger.trades.date, ledger.trades.asset] = True
     columns = {
         "target": targets[:bars][present],
         "weight": ledger.weights[present],
         "price": close[:bars][present],
+        "contribution": contributions[present],
     }
     return keyed_table(dates, assets, *_cells(present), columns)
 

@@ -10,7 +10,7 @@ from bfx.report.output import Output
 from bfx.report.pages.target_book_snippet import target_book_snippet
 from bfx.report.terminal import grid, heading, notices, number, text
 
-_SHOWN = 8
+_SHOWN, _SECTORS = 8, 3
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -21,6 +21,8 @@ class TargetBook(Output):
     forecasts: pd.DataFrame
     positions: pd.DataFrame
     orders: pd.DataFrame
+    exposures: pd.DataFrame
+    skill: pd.DataFrame  # Recent Rank IC and coverage against their history
     problems: pd.DataFrame
 
     @property
@@ -28,6 +30,27 @@ class TargetBook(Output):
         """Targets and forecasts side by side, from the largest long to the largest short."""
         book = self.positions.merge(self.forecasts, how="left", on=["date", "asset"])
         return book.sort_values(["target", "mu"], ascending=False, ignore_index=True)
+
+    def sentences(self) -> list[str]:
+        """The book's risk and exposures, and how the forecasts have lately done."""
+        manifest, exposures, skill = self.manifest, self.exposures, self.skill.set_index("metric")
+        risk = f"tracking error to {manifest['benchmark']}" if manifest["long_only"] else "volatility"
+        sectors = exposures[exposures["kind"] == "sector"]
+        minor = sectors["exposure"].abs().nsmallest(max(len(sectors) - _SECTORS, 0)).index
+        listed = ", ".join(
+            f"{'net' if kind == 'market' else source} {number(value, '+.2f' if kind == 'style' else '+.1%')}"
+            for kind, source, value in exposures.drop(minor)[["kind", "source", "exposure"]].to_numpy()
+        )
+        lately = ", ".join(
+            f"{label} {number(skill.loc[name, 'recent'], spec)} "
+            f"(before: {number(skill.loc[name, 'history'], spec)})"
+            for name, label, spec in (("rank_ic", "Rank IC", ".3f"), ("coverage_90", "90% coverage", ".1%"))
+        )
+        return [
+            f"Predicted {risk}: {number(manifest['predicted_volatility'], '.1%')} a year",
+            f"Exposures{' against the benchmark' * manifest['long_only']}: {listed}",
+            f"Last {skill['bars'].iloc[0]:,} matured bars: {lately}",
+        ]
 
     def terminal(self) -> RenderableType:
         book, manifest = self.book, self.manifest
@@ -46,7 +69,9 @@ class TargetBook(Output):
             [row["asset"], *(number(row[name], ".2%") for name in figures), row["reason"]]
             for row in shown.to_dict("records")
         ]
-        parts = [*heading(manifest, f"Book for {manifest['date']}: {manifest['label']}"), text(facts), ""]
+        parts = [*heading(manifest, f"Book for {manifest['date']}: {manifest['label']}")]
+        parts += [*(text(warning, "bold yellow") for warning in manifest["warnings"]), text(facts)]
+        parts += [*map(text, self.sentences()), ""]
         parts += [grid(["Asset", *figures, "reason"], rows, left=(0, 6)), ""]
         if len(self.orders):
             largest = self.orders.loc[self.orders["value"].abs().nlargest(2 * _SHOWN).index]
@@ -54,7 +79,7 @@ class TargetBook(Output):
                 [
                     row["asset"],
                     row["side"],
-                    *(number(row[name], ",.6g") for name in ("shares", "price")),
+                    *(number(row[name], spec) for name, spec in (("shares", ",.12g"), ("price", ",.6g"))),
                     number(row["value"], ",.0f"),
                     row["note"],
                 ]
@@ -62,7 +87,7 @@ class TargetBook(Output):
             ]
             title = f"Largest of {len(self.orders):,} orders"
             parts += [grid([title, "side", "shares", "price", "value", "note"], rows, left=(0, 1, 5)), ""]
-        return Group(*parts, *notices(manifest["notes"], self.problems))
+        return Group(*parts, *notices(manifest["notes"][len(manifest["warnings"]) :], self.problems))
 
     def _repr_html_(self) -> str:
-        return target_book_snippet(self.manifest, self.book, self.orders, self.problems)
+        return target_book_snippet(self.manifest, self.sentences(), self.book, self.orders, self.problems)

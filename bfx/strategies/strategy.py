@@ -49,9 +49,10 @@ class Strategy:
         books = list(start) or [Book(known.mu)]
         return [*books, *self._after(len(books) - 1, books[-1], known, broker)]
 
-    def targets(self, known: Known, broker: Broker) -> Targets:
+    def targets(self, known: Known, broker: Broker, start: Sequence[Book] = ()) -> Targets:
         """The same without keeping each step's book."""
-        return targets_of(deque(self._after(0, Book(known.mu), known, broker), maxlen=1)[0])
+        books = list(start) or [Book(known.mu)]
+        return targets_of(deque(self._after(len(books) - 1, books[-1], known, broker), maxlen=1)[0])
 
     def uses_sigma(self, books: Sequence[Book], known: Known, forecast: Forecast) -> bool:
         """A user's step does if other sigmas give it another book."""

@@ -70,7 +70,7 @@ def run_points(shared: Shared, points: Sequence[Point]) -> list[Outcome]:
             continue
         assert ledger.weights is not None
         summary = summary_row(
-            ledger, desk, desk.predicted_volatility(ledger.weights, ledger), shared.headline
+            ledger, desk, desk.predicted_volatility(ledger.weights, ledger, ledger.long_only), shared.headline
         )
         dates = desk.venue.dates.to_numpy("datetime64[ns]")[: len(ledger.flows)]
         excess = judged_returns(ledger, desk.benchmark) if ledger.long_only else np.empty(0)

@@ -10,7 +10,7 @@ from bfx.engine.trading import venue as bits
 from bfx.kernels import Array, kernel
 
 _DUST = 1e-14  # Of equity: an order this small is rounding error.
-_ROUNDING = 1e-9
+_SLIGHT = 1e-3  # Of equity
 
 
 class Rates(NamedTuple):
@@ -139,8 +139,8 @@ def fund(targets: Array, value: Array, equity: float, status: Array, orders: Ord
     if purchases == 0 or purchases + on_purchases + on_sales <= free + _DUST * equity:
         return False
     share = max(free - on_sales, 0.0) / (purchases + on_purchases)
-    # Making room for costs is part of sizing. Only a shortfall beyond them counts as a refusal.
-    short = purchases > free + _ROUNDING * equity
+    # Making room for costs, or for the drift since the decision, is part of sizing and no refusal.
+    short = purchases > free + _SLIGHT * equity
     for i in range(len(filled)):
         if filled[i] > 0:
             filled[i] *= share

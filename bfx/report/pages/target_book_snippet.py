@@ -14,7 +14,11 @@ _EACH_END = 5
 
 
 def target_book_snippet(
-    manifest: dict[str, Any], book: pd.DataFrame, orders: pd.DataFrame, problems: pd.DataFrame
+    manifest: dict[str, Any],
+    sentences: list[str],
+    book: pd.DataFrame,
+    orders: pd.DataFrame,
+    problems: pd.DataFrame,
 ) -> str:
     rows = [
         (row["asset"], *(number(row[name], ".2%") for name in _FIGURES), row["reason"])
@@ -29,8 +33,11 @@ def target_book_snippet(
     return render_snippet(
         f"Book for {manifest['date']}: {manifest['label']}",
         [
+            Notes("Today", [*manifest["warnings"], *sentences]),
             Table(title, "", ("Asset", *_FIGURES.values(), "Reason"), rows, left=(0, 6)),
-            Notes("Notes", [*listed, *manifest["notes"], *problem_lines(problems)]),
+            Notes(
+                "Notes", [*listed, *manifest["notes"][len(manifest["warnings"]) :], *problem_lines(problems)]
+            ),
         ],
         subtitle=data_line(manifest),
         synthetic=manifest["data"]["synthetic"],

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import pandas as pd
 
+from bfx.report.explanation import Explanation
 from bfx.report.records.earlier_formats import upgraded
 from bfx.report.storage import manifest_of, read_table
 from bfx.report.tables import empty_tables
@@ -35,6 +36,10 @@ class RunRecord:
     quantiles: pd.DataFrame
     selective: pd.DataFrame
     factors: pd.DataFrame
+    attribution: pd.DataFrame
+    exposures: pd.DataFrame
+    capacity: pd.DataFrame
+    liquidity: pd.DataFrame
     problems: pd.DataFrame
 
     @property
@@ -58,6 +63,11 @@ class RunRecord:
     def gains_in(self) -> str:
         """The column of `controls` and `steps` that their gains are in. Format 1 has only `sharpe`."""
         return "information_ratio" if self.long_only and "information_ratio" in self.steps else "sharpe"
+
+    def explain(self, start: Any = None, end: Any = None) -> Explanation:
+        """Return and risk by source, and by name, from `start` to `end`: dates, months or years."""
+        periods = self.summary["periods_per_year"].iloc[0]
+        return Explanation.of(self.returns, self.attribution, self.positions, periods, start, end)
 
     @classmethod
     def load(cls, folder: Path) -> Self:

@@ -15,6 +15,7 @@ from bfx.strategies.stops import Stops
 
 # Multiples of the aversion that would give the wanted size if there were no costs and no correlations.
 _FIRST_AVERSION, _LEAST_AVERSION, _MOST_AVERSION = 0.7, 0.02, 1e4
+_FIRST_WEIGHT = 1 / 6  # Of the half-life. A book takes some bars to build, so its first size says little.
 _RISK_BAND = (0.95, 1.05)  # Inside it the aversion is left alone, since chasing the target costs trades.
 
 
@@ -88,19 +89,27 @@ class Optimizer:
         )
         self.reached[t] = (gross if by_gross else risk) / wanted if wanted else 1.0
         if by_gross:
-            # Weights go as 1 / aversion, so this product would have given a gross exposure of 1. Its slow
-            # mean leaves the book free to shrink when sigma rises.
-            decay = 0.5 ** ((t - self._last) / self._known.risk.halflife)
-            self._total, self._weight = (
-                self._total * decay + aversion * gross / self._scale[t],
-                self._weight * decay + 1,
-            )
+            self._remember(t, aversion * size / self._scale[t], self.reached[t])
         else:
             self._total, self._weight = aversion * size / self._scale[t], 1.0
             self._active = self.weights[t] - (self._benchmark[t] * size if len(self._benchmark) else 0)
             self._variance = risk * risk / self._known.timing.horizon
         self._last = t
         return orders
+
+    def _remember(self, t: int, aversion: float, reached: float) -> None:
+        """Keep a slow mean of the aversion that would have given the wanted size.
+
+        Being slow, it leaves the book free to shrink when sigma rises. Weights go as 1 / aversion, except
+        that costs make a book cling to what it holds, so one that is too large is leant on harder.
+        """
+        halflife = self._known.risk.halflife
+        if not self._weight:
+            self._total, self._weight = _FIRST_WEIGHT * halflife * aversion, _FIRST_WEIGHT * halflife
+        bars = t - self._last if self._last >= 0 else 1
+        decay = 0.5 ** (bars / halflife)
+        self._total = self._total * decay + bars * aversion * reached * max(reached, 1.0)
+        self._weight = self._weight * decay + bars
 
     def _wanted_risk(self, t: int) -> float:
         """The target over the horizon, in the risk model's own terms: less the bias that it has shown."""

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bfx.kernels import Array, kernel
+from bfx.kernels import Array, kernel, summing_kernel
 
 
 class Problem(NamedTuple):
@@ -78,14 +78,10 @@ def risk_of(problem: Problem, weights: Array) -> float:
     return float(np.sqrt(variance))
 
 
-@kernel
+@summing_kernel
 def dot(one: Array, other: Array) -> float:
-    """Four running sums: quicker than one, and unlike BLAS the same on any number of threads."""
-    a = b = c = d = 0.0
-    whole = len(one) // 4 * 4
-    for i in range(0, whole, 4):
-        a, b = a + one[i] * other[i], b + one[i + 1] * other[i + 1]
-        c, d = c + one[i + 2] * other[i + 2], d + one[i + 3] * other[i + 3]
-    for i in range(whole, len(one)):
-        a += one[i] * other[i]
-    return (a + b) + (c + d)
+    """Unlike BLAS, the same on any number of threads."""
+    total = 0.0
+    for i in range(len(one)):
+        total += one[i] * other[i]
+    return total

@@ -6,7 +6,7 @@ one with the lower penalty is missed by as little as possible.
 
 import numpy as np
 
-from bfx.kernels import Array, kernel
+from bfx.kernels import Array, kernel, summing_kernel
 from bfx.strategies.optimizer.problem import Problem, dot, respond, risk_of
 
 TOLERANCE = 1e-10  # On each goal, in weights
@@ -96,7 +96,7 @@ def _combined(columns: Array, multipliers: Array) -> Array:
     return out
 
 
-@kernel
+@summing_kernel
 def _sizes(weights: Array, held: Array) -> tuple[float, float]:
     gross = turnover = 0.0
     for i in range(len(weights)):
@@ -116,16 +116,15 @@ def _gradient(problem: Problem, aversion: float, multipliers: Array, weights: Ar
     return gradient
 
 
-@kernel
+@summing_kernel
 def _hessian(problem: Problem, aversion: float, response: Array, free: Array) -> Array:
     """The lower triangle of minus the dual's second derivative. Only names that are trading add to it."""
     weights, slopes, count = response[0], response[1], len(free)
     names = np.flatnonzero(slopes)
     roots, rows = np.sqrt(slopes[names]), np.empty((count, len(names)))
     for k in range(count - 2):
-        column, row = problem.columns[k], rows[k]
         for j in range(len(names)):
-            row[j] = column[names[j]] * roots[j]
+            rows[k, j] = problem.columns[k, names[j]] * roots[j]
     for j, i in enumerate(names):
         rows[-2, j], rows[-1, j] = (
             np.sign(weights[i]) * roots[j],
@@ -134,12 +133,15 @@ def _hessian(problem: Problem, aversion: float, response: Array, free: Array) ->
     hessian = np.zeros((count, count))
     for k in range(count):
         for m in range(k + 1):
-            hessian[k, m] = dot(rows[k], rows[m]) if free[k] and free[m] else 0.0
+            total = 0.0
+            for j in range(len(names) * (free[k] and free[m])):
+                total += rows[k, j] * rows[m, j]
+            hessian[k, m] = total
         hessian[k, k] += 1 / aversion if k < problem.factors else 0.0
     return hessian
 
 
-@kernel
+@summing_kernel
 def _newton_direction(hessian: Array, gradient: Array, free: Array) -> Array:
     """By Cholesky's method over the free multipliers. At this size, calling LAPACK would cost more."""
     chosen = np.flatnonzero(free)

@@ -1,0 +1,107 @@
+"""Whether a profit could have been had: where it lies by liquidity, and reasons to doubt it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from bfx.data.factors.operators import cs_rank, ewma, shift
+from bfx.data.liquidity import thin_level, usual_traded_value
+from bfx.engine.trading import ledger as book
+from bfx.engine.trading.ledger import Ledger
+from bfx.engine.trading.venue import Venue
+from bfx.kernels import Array
+
+_FIFTHS = 5
+_MOST_OF_IT = 0.5
+_BEYOND_REAL_SHARPE = 4.0
+_STEP_HALFLIFE = 63
+_NAN = np.float32("nan")
+
+
+@dataclass(frozen=True, eq=False)
+class ProfitByLiquidity:
+    """A long-only book's profit is that of its weights less the benchmark's."""
+
+    ledger: Ledger
+    venue: Venue
+    profit: Array  # (date, asset) after the costs of trading, over equity
+    periods: float
+
+    def table(self) -> pd.DataFrame:
+        """By fifth of the usual traded value at the close before, from the least liquid."""
+        assert self.ledger.weights is not None
+        values, held = self._values, shift(np.abs(self.ledger.weights))
+        counted = self._members | (self.profit != 0)
+        fifths = (cs_rank(np.where(counted, values, _NAN))[counted] * _FIFTHS).astype(np.int8)
+        exposure, profit = (
+            np.bincount(fifths, np.nan_to_num(own[counted]), _FIFTHS) for own in (held, self.profit)
+        )
+        medians = pd.Series(values[counted]).groupby(fifths).median().reindex(range(_FIFTHS))
+        return pd.DataFrame({
+            "fifth": np.arange(1, _FIFTHS + 1),
+            "traded_value": medians.to_numpy(float),
+            "gross_exposure": exposure / len(held),
+            "return": profit / len(held) * self.periods,
+        })  # fmt: skip
+
+    def doubts(self) -> Iterator[str]:
+        """For a run that was not told its capital, and so paid nothing for a thin market."""
+        thin = self._values < thin_level(np.where(self._members, self._values, _NAN))
+        total, own = self.profit.sum(), self.profit[thin].sum()
+        if total > 0 and own > _MOST_OF_IT * total:
+            yield (
+                f"{min(own / total, 1):.0%} of the profit is in names that could hardly be traded: each has "
+                "under a twentieth of the volume of the market's main names. Give --capital to charge for "
+                "that, or raise --liquidity-floor."
+            )
+
+    @cached_property
+    def _values(self) -> Array:
+        usual = shift(usual_traded_value(self.venue.panel))
+        return np.nan_to_num(usual[self.venue.rows][: len(self.profit)])
+
+    @property
+    def _members(self) -> Array:
+        return self.venue.panel.members[self.venue.rows][: len(self.profit)]
+
+
+def unquoted_spread_doubts(ledger: Ledger, venue: Venue, profit: float, periods: float) -> Iterator[str]:
+    """Prices that often close unchanged move in coarse steps, and a spread is at least one step.
+
+    A move of deviation s falls within one step d with a chance of about d / (2.5 s), which gives d. That is
+    too rough to charge. `profit` is a year.
+    """
+    trades, panel = ledger.trades, venue.panel
+    assert trades is not None
+    unchanged = np.where(
+        panel.traded & shift(panel.traded.astype(np.float32)).astype(bool),
+        panel.close == shift(panel.close),
+        _NAN,
+    )
+    share = np.nan_to_num(ewma(unchanged, _STEP_HALFLIFE)[venue.rows][trades.date, trades.asset])
+    steps = share * venue.frictions.volatility[trades.date, trades.asset] * np.sqrt(2 * np.pi)
+    sizes = (
+        np.abs(trades.shares) * venue.fill_price[trades.date, trades.asset] * (trades.reason != book.DELISTED)
+    )
+    sizes /= np.r_[1.0, ledger.equity[:-1]][trades.date]
+    # A commission that was set high may stand for the spread.
+    paid = ledger.share_of_equity(ledger.flows[:, book.COMMISSION]).sum()
+    unpaid = ((sizes * steps).sum() / 2 - paid) / len(ledger.flows) * periods
+    if 0 < _MOST_OF_IT * profit < unpaid:
+        usual_share, usual_step = (np.average(own, weights=sizes) for own in (share, steps))
+        yield (
+            f"The data has no quotes, but the names traded close unchanged on {usual_share:.0%} of their "
+            f"bars, so their prices move in steps of about {usual_step:.1%}. Spreads that wide would take "
+            f"{unpaid:.1%} a year from a profit of {profit:.1%}. Add `bid` and `ask`, or raise --cost-bps."
+        )
+
+
+def too_good_doubts(ratio: float, error: float, measure: str) -> Iterator[str]:
+    if ratio - error > _BEYOND_REAL_SHARPE:
+        yield (
+            f"{measure} of {ratio:.1f} is too good to be true. Look for a leak, stale prices, or costs that "
+            "the data leaves out."
+        )

@@ -1,0 +1,71 @@
+"""Why a book earned what it did, and whether to believe it: attribution, liquidity, capacity and doubts."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bfx.data.factors.operators import shift
+from bfx.data.liquidity import has_traded_value
+from bfx.engine.evaluation.attribution import attribute, contributions
+from bfx.engine.evaluation.performance import judged_returns
+from bfx.engine.evaluation.tradability import ProfitByLiquidity, too_good_doubts, unquoted_spread_doubts
+from bfx.engine.risk.benchmark import benchmark_weights
+from bfx.engine.targets import Targets
+from bfx.kernels import Array
+from bfx.pipeline.capacity import capacity_table
+from bfx.pipeline.process import Process
+from bfx.pipeline.trade import Trading
+from bfx.strategies.known import Known
+
+
+@dataclass(frozen=True, eq=False)
+class Diagnosis:
+    tables: Mapping[str, pd.DataFrame]
+    contributions: Array  # (date, asset)
+    doubts: list[str]
+
+
+def diagnose(
+    trading: Trading, basis: Known | Targets, summary: Mapping[str, Any], process: Process
+) -> Diagnosis:
+    ledger, desk, venue = trading.ledger, trading.desk, trading.desk.venue
+    doubts: list[str] = []
+    with process.stage("attribution"):
+        tables = dict(
+            zip(("attribution", "exposures"), attribute(ledger, venue, desk.visible.panel), strict=True)
+        )
+        gains = contributions(ledger, venue)
+    profit = float(judged_returns(ledger, desk.benchmark).mean() * desk.periods)
+    with process.stage("capacity"):
+        if (
+            has_traded_value(venue.panel)
+            and (capacity := capacity_table(trading, basis, process.workers.jobs)) is not None
+        ):
+            by_liquidity = ProfitByLiquidity(ledger, venue, _own_profit(trading, gains), desk.periods)
+            tables |= {"capacity": capacity, "liquidity": by_liquidity.table()}
+            doubts += by_liquidity.doubts() if profit > 0 and trading.costs.capital is None else ()
+        if profit > 0 and not len(venue.frictions.half_spread):
+            doubts += unquoted_spread_doubts(ledger, venue, profit, desk.periods)
+    measure, name = (
+        ("information_ratio", "An information ratio") if ledger.long_only else ("sharpe", "A Sharpe ratio")
+    )
+    if not venue.panel.synthetic:
+        doubts += too_good_doubts(summary[measure], summary[f"{measure}_error"], name)
+    return Diagnosis(tables, gains, doubts)
+
+
+def _own_profit(trading: Trading, gains: Array) -> Array:
+    """(date, asset) after the costs of trading, and for a long-only book less the benchmark's share."""
+    ledger, venue, profit = trading.ledger, trading.desk.venue, gains.astype(np.float32)
+    assert ledger.trades is not None
+    trades = ledger.trades
+    profit[trades.date, trades.asset] -= trades.cost / np.r_[1.0, ledger.equity[:-1]][trades.date]
+    if ledger.long_only:
+        weights = shift(benchmark_weights(trading.desk.visible.panel)[venue.rows])
+        with np.errstate(all="ignore"):
+            theirs = weights * (venue.close / shift(venue.close) - 1)
+        profit -= np.nan_to_num(theirs[: len(profit)], posinf=0.0)
+    return profit
