@@ -140,3 +140,10 @@ def test_a_benchmark_is_matched_by_date():
     book = pd.DataFrame({"date": [index.index[0]], "asset": [index.name], "weight": [1.0]})
     summary = bfx.backtest(small_market(), weights=book, lag=0, cost_bps=0, benchmark=index[::-1]).summary
     assert summary["beta"].iloc[0] == approx(1)
+
+
+def test_the_noise_head_finds_the_feature_that_matters_among_very_many():
+    rng = np.random.default_rng(0)
+    features = rng.standard_normal((4000, 600), dtype=np.float32)
+    head = fit_noise(features, np.exp(0.5 * features[:, 555]) * rng.standard_normal(4000))
+    assert 0.35 < head.slopes[555] < 0.5 and np.count_nonzero(head.slopes) <= 256

@@ -1,6 +1,6 @@
 """The noise head: a Student-t whose log scale is linear in a row's features."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import lgamma, log
 
 import numpy as np
@@ -11,6 +11,7 @@ _DEGREES = (3, 4, 5, 6, 8, 12, 30)
 _PRIOR_ROWS = 200.0  # Ridge penalty, as so many rows that show no effect.
 _PRIOR_SHARE = 0.02
 _ITERATIONS = 8
+_MOST_FEATURES = 256  # The fit's time grows with their square.
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,8 @@ class NoiseHead:
 def fit_noise(features: Array, residuals: Array) -> NoiseHead:
     """Maximum likelihood by Fisher scoring, which for a log scale needs one matrix inverse in all."""
     centre = features.mean(axis=0)
+    if len(centre) > _MOST_FEATURES:
+        return _fit_on_strongest(features, centre, residuals)
     centred = features - centre
     gram = (centred.T @ centred).astype(np.float64)
     penalty = _PRIOR_ROWS + _PRIOR_SHARE * len(features)
@@ -52,6 +55,17 @@ def fit_noise(features: Array, residuals: Array) -> NoiseHead:
     _, level, degrees = max(_profile(squares * np.exp(-2 * linear), level, tail) for tail in _DEGREES)
     deviation = float(np.exp(level) * (degrees / (degrees - 2)) ** 0.5)
     return NoiseHead(centre, slopes, deviation, (float(linear.min()), float(linear.max())), degrees)
+
+
+def _fit_on_strongest(features: Array, centre: Array, residuals: Array) -> NoiseHead:
+    """On the features that go most closely with the residuals' size. The others get no slope."""
+    sizes = np.sqrt(np.abs(residuals), dtype=np.float32)
+    variances = np.einsum("ij,ij->j", features, features) / len(features) - centre**2
+    strength = np.square((sizes - sizes.mean()) @ features) / np.maximum(variances, 1e-6)
+    kept, slopes = np.sort(np.argsort(-strength)[:_MOST_FEATURES]), np.zeros(len(centre), np.float32)
+    head = fit_noise(features.take(kept, axis=1), residuals)
+    slopes[kept] = head.slopes
+    return replace(head, centre=centre, slopes=slopes)
 
 
 def _scaled_score(squares: Array, degrees: int) -> Array:

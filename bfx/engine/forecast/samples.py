@@ -63,7 +63,9 @@ class FactorInputs:
         return 2 * len(self.inverse_scale)
 
     def take(self, rows: Array) -> Array:
-        return _gather(self.table.gaps, self.table.ranks, rows, self.dates, self.shifts, self.inverse_scale)
+        # numpy asks for huge pages and Numba does not, which shows in a batch of thousands of factors.
+        out, table = np.empty((len(rows), self.width), np.float32), self.table
+        return _gather(table.gaps, table.ranks, rows, self.dates, self.shifts, self.inverse_scale, out)
 
 
 def robust_scale(values: Array) -> tuple[Array, Array]:
@@ -148,10 +150,9 @@ class Query(Rows):
 
 @kernel
 def _gather(
-    gaps: Array, ranks: Array, rows: Array, dates: Array, shifts: Array, inverse_scale: Array
+    gaps: Array, ranks: Array, rows: Array, dates: Array, shifts: Array, inverse_scale: Array, x: Array
 ) -> Array:
     factors = len(inverse_scale)
-    x = np.empty((len(rows), 2 * factors), np.float32)
     bits = x.view(np.uint32)
     unit, clip, zero = np.float32(_RANK_UNIT), np.float32(CLIP), np.float32(0)
     for k in range(len(rows)):

@@ -202,9 +202,9 @@ def _noise(
 
     def features(rows: Array) -> Array:
         ranks = data.factors.ranks[rows]
-        return np.hstack(
-            [data.risk[rows], np.where(ranks == MISSING_RANK, 0, ranks) / np.float32(RANK_STEPS)]
-        )
+        joined = np.hstack([data.risk[rows], ranks * (ranks != MISSING_RANK)], dtype=np.float32)
+        joined[:, data.risk.shape[1] :] /= np.float32(RANK_STEPS)
+        return joined
 
     rows = data.ordered()[: data.factors.offsets[matured]]
     rows = rows[np.isfinite(data.realized[rows])]
