@@ -12,6 +12,7 @@ from bfx.data.checks import unread_problems
 from bfx.data.checks.problems import problem_rows
 from bfx.data.panel import Panel
 from bfx.data.readers import Keyed, read_keyed
+from bfx.data.readers.keyed import read_forecasts
 from bfx.engine.forecast.forecast import GAUSSIAN, Forecast
 from bfx.engine.targets import Targets
 from bfx.errors import BfxError
@@ -19,6 +20,7 @@ from bfx.kernels import Array
 from bfx.pipeline.defaults import requested_rows, timing_of
 from bfx.pipeline.findings import Findings
 from bfx.pipeline.load import read_beside
+from bfx.pipeline.scores import learnt_forecast, unit_findings
 from bfx.settings import ForecastSettings
 
 _MOST_GROSS = 10  # Times equity. Weights beyond it are in percent, or in shares.
@@ -37,11 +39,11 @@ def supplied_forecast(settings: ForecastSettings, panel: Panel) -> tuple[Forecas
     """Each bar takes a name's latest forecast since the bar before."""
     source = settings.forecasts
     assert source is not None
-    table = read_beside(settings, lambda how: read_keyed(source, ("mu", "sigma"), ("sigma_epistemic",), how))
+    table = read_beside(settings, lambda how: read_forecasts(source, how))
     parts = _checked_parts(table)
     placed = place(table, panel)
     bars, positions = np.minimum(placed.bars, len(panel.dates) - 1), placed.assets
-    given, whole = np.isfinite(parts[0]) | np.isfinite(parts[1]), np.isfinite(sum(parts))
+    given, whole = np.isfinite(parts[:2]).any(axis=0), np.isfinite(sum(parts))
     dated = placed.inside[:, None] & (positions >= 0)
     fresh = (in_days(panel.dates)[bars] - placed.known <= LONGEST_BREAK[panel.bar])[:, None]
     usable = whole & dated & fresh & panel.members[np.ix_(bars, positions)]
@@ -69,9 +71,13 @@ def supplied_forecast(settings: ForecastSettings, panel: Panel) -> tuple[Forecas
     on_bars = replace(placed, known=np.where(placed.inside, in_days(panel.dates)[bars], placed.known))
     laid_out = [on_bars.standing(np.where(usable, part, np.nan), 0.0)[first:stop].copy() for part in parts]
     _keep_for_the_absent(laid_out, listed - first, panel, first)
+    if "score" in table.columns:
+        forecast, learnt = learnt_forecast(laid_out[0], first, panel, timing_of(settings))
+        return forecast, findings + learnt
     mu, sigma, epistemic = (*laid_out, None)[:3]
     assert mu is not None and sigma is not None
-    return Forecast(first, mu, sigma, epistemic, None, np.full(stop - first, GAUSSIAN)), findings
+    forecast = Forecast(first, mu, sigma, epistemic, None, np.full(stop - first, GAUSSIAN))
+    return forecast, findings + unit_findings(forecast, panel, timing_of(settings))
 
 
 def supplied_weights(settings: ForecastSettings, panel: Panel) -> Weights:
@@ -126,7 +132,9 @@ def _one_book_a_day(table: Keyed) -> Keyed:
 
 
 def _checked_parts(table: Keyed) -> list[Array]:
-    """mu, sigma, and the epistemic part if there is one."""
+    """mu, sigma, and the epistemic part if there is one. Or the scores."""
+    if "score" in table.columns:
+        return [table.columns["score"]]
     mu, sigma, epistemic = table.columns["mu"], table.columns["sigma"], table.columns.get("sigma_epistemic")
     _refuse(table, ~(np.isnan(sigma) | (sigma.astype(np.float32) > 0)), "sigma must be above zero")
     if epistemic is None or np.isnan(epistemic).all():

@@ -48,6 +48,23 @@ def read_keyed(
     return _read(source, request, required, options, keep_times=True)
 
 
+def read_forecasts(source: "Source | pd.Series[float]", options: ReadOptions = DEFAULT_OPTIONS) -> Keyed:
+    """With `mu`, `sigma` and perhaps `sigma_epistemic`, or else `score` alone, which a wide table holds."""
+    if isinstance(source, pd.Series):  # As a Qlib model's predict gives
+        source = source.to_frame("score")
+    request = Request(("score", "mu", "sigma", "sigma_epistemic"), wide="score")
+    table = _read(source, request, (), options, keep_times=True)
+    if {"mu", "sigma"} <= set(table.columns):
+        return replace(table, columns={name: own for name, own in table.columns.items() if name != "score"})
+    if "score" in table.columns:
+        return replace(table, columns={"score": table.columns["score"]})
+    lacking = "sigma" if "mu" in table.columns else "mu"
+    raise BfxError(
+        f"{name_of(source)}: No column holds {lacking}. It needs date, asset, and either mu and sigma, or "
+        f"score. Name another header with --column {lacking}=HEADER, or with --column score=HEADER."
+    )
+
+
 def read_holdings(source: Source, options: ReadOptions = DEFAULT_OPTIONS) -> Keyed:
     """A table of assets with their `shares` or `weight`. It needs no date column."""
     request = Request(("shares", "weight"), wide=None, date=UNDATED)

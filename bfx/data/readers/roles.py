@@ -16,7 +16,7 @@ Headers = Sequence[str]
 KEY_ROLES = ("date", "time", "asset")
 EVERY_COLUMN = "*"  # As in --column return=*, for a wide table of returns.
 
-_KEYED_ROLES = ("mu", "sigma", "sigma_epistemic", "weight")
+_KEYED_ROLES = ("mu", "sigma", "sigma_epistemic", "score", "weight")
 _MEANINGFUL = frozenset(name for role, names in HEADERS.items() if role != "date" for name in names)
 _RESERVED = frozenset({*CANONICAL_DTYPES, "date", "asset", "vwap"})
 
