@@ -8,6 +8,7 @@ counts. It has its own environment, where this file runs again with --as-kunquan
 """
 
 import argparse
+import re
 import subprocess
 import sys
 import tempfile
@@ -21,6 +22,22 @@ import numpy as np
 FIELDS = ("open", "high", "low", "close", "volume", "vwap")
 LAYOUTS = (("TS", 8), ("STs", 8), ("STs", 16))  # With the number of assets in a block. 16 needs AVX-512.
 CLEAN_BARS = 600
+# KunQuant rounds windows to the nearest bar, and the paper rounds them down. These are the ones that differ.
+ROUNDED_UP = {
+    61: (17,), 62: (9,), 64: (12, 16, 3), 65: (8, 13), 66: (3, 6), 68: (8, 13), 71: (15,),
+    72: (8, 3, 18, 6, 2), 78: (19, 6, 5), 81: (49, 14), 84: (20, 4), 85: (9, 3), 86: (14,),
+    92: (14, 18, 7, 6), 94: (11, 19, 2), 95: (11,), 96: (3, 12), 98: (4, 20, 8, 6), 99: (19, 8),
+}  # fmt: skip
+# And these are its other departures from the paper, or windows that the table above cannot single out.
+DEPARTURES = {
+    10: ("rank(", "("),
+    32: ("/ 7", "/ 49"),
+    36: ("/ 200", "/ 40000"),
+    38: ("ts_rank(close", "ts_rank(open"),
+    47: ("/ 5)", "/ 25)"),
+    95: ("19), 12)", "19), 13)"),
+    98: ("7), 9))", "7), 8))"),
+}
 
 
 def cpu_seconds(work: Callable[[], object]) -> float:
@@ -99,12 +116,14 @@ def compare(data: Path, python: Path, folder: Path) -> None:
     in_shares = clean.with_columns(amount=clean["volume"])
     sources = formula_sources(None, Path(bfx.__file__).parent / "data/factors/alpha101.txt")
     counted = [
-        replace(source, text=_counting_ranks(source.text)) for source in sources if source.name in names
+        replace(source, text=_as_kunquant(source.name, source.text))
+        for source in sources
+        if source.name in names
     ]
     readings = {
         "as built in": computed(clean, factors),
         "adv in shares": computed(in_shares, factors),
-        "and ts_rank counted": computed(in_shares, select_factors(names, in_shares, counted).factors),
+        "and its formulas": computed(in_shares, select_factors(names, in_shares, counted).factors),
     }
     table = pd.DataFrame(
         {
@@ -116,8 +135,13 @@ def compare(data: Path, python: Path, folder: Path) -> None:
     print((table > 0.99).sum().to_string(), table[~(table.iloc[:, -1] > 0.99)].round(3).to_string(), sep="\n")
 
 
-def _counting_ranks(text: str) -> str:
-    """Each ts_rank(x, n) times n."""
+def _as_kunquant(name: str, text: str) -> str:
+    """With its windows and departures, and each ts_rank(x, n) times n."""
+    number = int(name.removeprefix("alpha"))
+    text = re.sub(
+        r"(?<=, )\d+(?=\))", lambda n: str(int(n[0]) + (int(n[0]) in ROUNDED_UP.get(number, ()))), text
+    )
+    text = text.replace(*DEPARTURES.get(number, ("", "")), 1)
     start = text.rfind("ts_rank(")
     while start >= 0:
         depths = np.cumsum([(c == "(") - (c == ")") for c in text[start + 7 :]])
@@ -134,6 +158,10 @@ def _agreement(ours: np.ndarray, theirs: np.ndarray) -> float:
 
     ours, theirs = ours[CLEAN_BARS // 2 :], theirs[CLEAN_BARS // 2 :]
     both = np.isfinite(ours) & np.isfinite(theirs)
+    if (
+        np.ptp(theirs[both]) == 0
+    ):  # A counted ts_rank is never below a share, so some comparisons are constant.
+        return float(np.mean(ours[both] == theirs[both]))
     return float(spearmanr(ours[both], theirs[both]).statistic)
 
 

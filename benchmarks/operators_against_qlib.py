@@ -38,7 +38,9 @@ def run_qlib(folder: Path) -> None:
     import qlib
     from qlib.data import D
 
-    qlib.init(provider_uri=str(folder), kernels=1, expression_cache=None, dataset_cache=None)
+    qlib.init(
+        provider_uri=str(folder), kernels=1, logging_level="ERROR", expression_cache=None, dataset_cache=None
+    )
     calendar, assets = pd.DatetimeIndex(D.calendar()), [f"A{k}" for k in range(ASSETS)]
     tables = (D.features(assets, [formula]).iloc[:, 0].astype(float).unstack(0) for formula in FORMULAS)
     np.save(folder / "qlib.npy", [table.reindex(index=calendar, columns=assets) for table in tables])

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from bfx.commands.data import check_data as check_data
     from bfx.commands.data import convert as convert
     from bfx.commands.data import read_panel as read_panel
+    from bfx.commands.factor import factor as factor
     from bfx.commands.factor_values import factor_values as factor_values
     from bfx.commands.predict import predict as predict
     from bfx.commands.runs import compare as compare
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     from bfx.report.result import Result as Result
     from bfx.report.sweep_result import SweepResult as SweepResult
     from bfx.report.target_book import TargetBook as TargetBook
+    from bfx.report.tear_sheet import TearSheet as TearSheet
     from bfx.strategies.known import Known as Known
     from bfx.strategies.step import Book as Book
     from bfx.strategies.step import Stage as Stage
@@ -48,6 +50,8 @@ _HOMES = {
     "predict": "commands.predict",
     "audit": "commands.audit",
     "Audit": "commands.audit",
+    "factor": "commands.factor",
+    "TearSheet": "report.tear_sheet",
     "factor_values": "commands.factor_values",
     "study": "studies.run",
     "catalogue": "commands.catalogue",

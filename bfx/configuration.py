@@ -19,7 +19,15 @@ from bfx.errors import BfxError, unknown
 from bfx.folders import MANIFEST, checksum
 from bfx.parameters import configure, fields_of, values_of
 from bfx.plugins import Plugin, is_plugin
-from bfx.settings import DataSettings, PredictSettings, ProcessSettings, Settings, SweepSettings, belongs_to
+from bfx.settings import (
+    DataSettings,
+    PredictSettings,
+    ProcessSettings,
+    Settings,
+    SweepSettings,
+    TearSheetSettings,
+    belongs_to,
+)
 
 _Keywords = ParamSpec("_Keywords")
 _Settings = TypeVar("_Settings", bound=DataSettings)
@@ -57,7 +65,8 @@ def resolve(kind: type[_Settings], given: Mapping[str, Any]) -> _Settings:
     """Defaults, then the config file, then keywords, then `set`."""
     saved = _read_config(given["config"]) if given.get("config") else {}
     saved = _settings_of(saved) if "format_version" in saved else saved
-    others = {*fields_of(SweepSettings), *fields_of(PredictSettings)} - set(fields_of(kind))
+    commands = (SweepSettings, PredictSettings, TearSheetSettings)
+    others = {name for command in commands for name in fields_of(command)} - set(fields_of(kind))
     values = flatten({key: value for key, value in saved.items() if key not in others})
     explicit = flatten(given)
     for owner in _OWNERS:  # A file's parameters for one model or strategy do not suit another.

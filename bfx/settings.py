@@ -115,7 +115,9 @@ class ForecastSettings(_Parameters, LoadSettings):
         0.35, "Rank IC with later returns at which a factor stops the run", above=0, most=1
     )
     model: ModelChoice = parameter("mc-dropout", "A name or file.py:Name", metavar="NAME")
-    forecasts: Table | None = parameter(None, "Skip training: date, asset, mu, sigma", metavar="PATH")
+    forecasts: Table | None = parameter(
+        None, "Skip training: date, asset, and score or mu, sigma", metavar="PATH"
+    )
     weights: Table | None = parameter(None, "Skip the strategy too: date, asset, weight", metavar="PATH")
     horizon: int | None = parameter(None, "Bars that a forecast covers (daily: 5)", least=1, most=_MOST_BARS)
     lag: int | None = parameter(None, "Bars from decision to fill (daily: 1)", least=0, most=_MOST_BARS)
@@ -191,6 +193,26 @@ class SweepSettings(Settings):
 @dataclass(frozen=True, eq=False, kw_only=True)
 class PredictSettings(Settings):
     holdings: Table | None = parameter(None, "What is held now: asset, and shares or weight", metavar="PATH")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TearSheetSettings(FactorValueSettings, Settings):
+    start: Day | None = parameter(None, "First date", metavar="DATE")
+    end: Day | None = parameter(None, "Last date, which no return reaches past", metavar="DATE")
+    beyond: Factors = parameter("styles", "The set to which a factor should add something", metavar="LIST")
+    trials: int | None = parameter(None, "Factors tried in all (default: those named)", least=1, most=10**9)
+    quantiles: int = parameter(5, "Groups that names are sorted into", least=2, most=100)
+    horizons: str | Sequence[int] | None = parameter(
+        None, "More horizons for the IC (daily: 1,5,10,21,63)", metavar="LIST"
+    )
+
+
+UNUSED_BY_TEAR_SHEETS = frozenset(fields_of(Settings)).difference(
+    fields_of(LoadSettings),
+    ("leak_ic", "horizon", "lag", "fill", "start", "end"),
+    ("market", "cost_bps", "buy_bps", "sell_bps", "borrow_bps"),
+    ("config", "jobs", "cache", "out", "overwrite", "progress"),
+)
 
 
 def belongs_to(group: type, key: str) -> bool:

@@ -130,6 +130,7 @@ FILES = {
     "paper.txt": "a: rank(\nclose)\n\nb: close > open ?\nlow : high",
     "settings.toml": '[formula]\na = "rank(close)"\n"b" = \'close > open ? low : high\'',
     "sheet.csv": 'My alphas\nName;Formula\n;\na;"rank(close)"\nb;close > open ? low : high',
+    "turned.csv": 'Expression,Name,Note\nrank(close),a,"x, y"\nclose > open ? low : high,b,',
     "object.json": json.dumps({"a": "rank(close)", "b": "close > open ? low : high"}),
 }
 

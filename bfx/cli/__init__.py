@@ -6,7 +6,7 @@ import sys
 
 import click
 
-from bfx.cli import data, explain, pages, runs, tools
+from bfx.cli import data, explain, factor, pages, runs, tools
 from bfx.errors import BfxError
 from bfx.heap import share_one_heap
 
@@ -23,6 +23,7 @@ def bfx() -> None:
     Examples:
       bfx backtest --strategy sigma-gate          the demo, on a synthetic market
       bfx backtest --data prices.csv              your own data
+      bfx factor --data prices.csv --formula 'rev=-delta(close, 5) / close'
       bfx sweep --data prices.csv --grid strategy.keep=0.7,0.9 --grid cost_bps=0,5
       bfx predict --data prices.csv               tomorrow's book
     """
@@ -34,6 +35,7 @@ for command in (
     runs.predict,
     runs.audit,
     explain.explain,
+    factor.factor,
     data.data,
     *pages.COMMANDS,
     *tools.COMMANDS,

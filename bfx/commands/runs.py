@@ -20,12 +20,14 @@ from bfx.report.records.earlier_formats import upgraded
 from bfx.report.result import Result
 from bfx.report.storage import new_manifest, read_table
 from bfx.report.sweep_result import SweepResult
+from bfx.report.tear_sheet import TearSheet
 
-_Paged = Result | SweepResult | Comparison
+_Paged = Result | SweepResult | Comparison | TearSheet
 _LOADERS: dict[str, Callable[[Path], _Paged]] = {
     "backtest": Result.load,
     "sweep": SweepResult.load,
     "comparison": Comparison.load,
+    "factor": TearSheet.load,
 }
 _LONGEST_NAME = 26  # Longer names make poor column headers.
 

@@ -17,7 +17,7 @@ _NAME = r"\w[\w#.-]*+(?: [\w#.-]++)*+"
 _NAMED = re.compile(rf"""["']?({_NAME})["']?\s*+(=(?!=)|[:：])(.*)""")
 _COMMENT = re.compile(r"(?:^|\s)#")
 _JOINING = tuple("+-*/^<>=&|?:,")
-_HEADERS = ("formula", "expression", "expr")
+_HEADER = re.compile(r'(?:^|[,;\t])[" ]*+(?:formula|expression|expr)[" ]*+(?:$|[,;\t])', re.IGNORECASE)
 
 
 def formula_sources(formula: Mapping[str, str] | None, file: str | os.PathLike[str] | None) -> list[Source]:
@@ -98,12 +98,19 @@ def _from_json(text: str, file: str) -> Iterator[Source]:
 
 
 def _from_table(text: str, file: str) -> Iterator[Source]:
-    """A name and a formula in each row, after any header. A formula's own commas need no quotes."""
-    for number, line in enumerate(text.splitlines(), 1):
-        separator = re.search(r"[,;\t]", line)
-        if separator is None:  # A title, or an empty row
-            continue
-        name, *cells = (cell.strip() for cell in next(csv.reader([line], delimiter=separator[0])))
-        formula = ", ".join(filter(None, cells))
-        if name and formula and formula.lower() not in _HEADERS:
-            yield Source(name, formula, f"{file}, line {number}")
+    """Under a header that says which column is which, or else a name and then a formula."""
+    lines = text.splitlines()
+    top = next((at for at, line in enumerate(lines) if _HEADER.search(line)), -1)
+    found = re.search(r"[,;\t]", lines[top] if top >= 0 else text)
+    rows = csv.reader(lines[max(top, 0) :], delimiter=found[0] if found else ",", skipinitialspace=True)
+    headers = [cell.strip().lower() for cell in next(rows)] if top >= 0 else ["name", "formula"]
+    at = next((at for at, header in enumerate(headers) if _HEADER.fullmatch(header)), 1)
+    named = next((headers.index(header) for header in ("name", "factor") if header in headers), int(at == 0))
+    for row in rows:
+        if len(row) > max(at, named):
+            # In the last column, a formula's own commas need no quotes.
+            formula = ",".join(filter(None, row[at:] if at == len(headers) - 1 else row[at : at + 1])).strip()
+            if formula:
+                yield Source(
+                    row[named].strip() or formula, formula, f"{file}, line {max(top, 0) + rows.line_num}"
+                )

@@ -28,8 +28,15 @@
     }
   }
 
-  for (const plot of plots) {
-    plot.parentElement.querySelector("select")?.addEventListener("change", () => draw(plot));
+  // Lists with the same choices move together.
+  const pickers = [...document.querySelectorAll("select")];
+  for (const picker of pickers) {
+    picker.addEventListener("change", () => {
+      for (const other of pickers.filter((other) => other.textContent === picker.textContent)) {
+        other.selectedIndex = picker.selectedIndex;
+        draw(other.closest("figure").querySelector(".plot"));
+      }
+    });
   }
   addEventListener("resize", () => {
     clearTimeout(timer);
