@@ -4,13 +4,14 @@ import argparse
 from functools import partial
 from pathlib import Path
 
-from benchmarks import ledger, networks, peers, reading, scale
+from benchmarks import ledger, networks, optimizer, peers, reading, scale
 from benchmarks.measuring import bfx_process
 
 parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
 parser.add_argument("--peers", type=Path, help="folder with baseline.py, peer_qlib.py and data/")
 parser.add_argument("--qlib-python", type=Path, help="a Python that has pyqlib")
-parser.add_argument("--only", nargs="+", help="networks, ledger, reading, scale, loop, baseline or qlib")
+parser.add_argument("--cvxportfolio-python", type=Path, help="a Python that has cvxportfolio")
+parser.add_argument("--only", nargs="+", help="the parts to run, by their names in this file")
 arguments = parser.parse_args()
 
 parts = {
@@ -19,6 +20,8 @@ parts = {
     "reading": reading.measure,
     "scale": scale.measure,
 }
+if arguments.cvxportfolio_python:
+    parts["optimizer"] = partial(optimizer.against_cvxportfolio, arguments.cvxportfolio_python.absolute())
 if arguments.peers:
     folder = arguments.peers.absolute()
     parts |= {

@@ -36,7 +36,7 @@ def measure() -> Iterator[Row]:
     close = panel.frame().ffill().bfill()
     frame = pd.DataFrame(weights, close.index, close.columns)
     theirs = seconds(lambda: vectorbt_portfolio(close, frame).value(), 2)
-    for detail, kept in ((False, "daily totals"), (True, "every trade and holding")):
+    for detail, kept in (("totals", "daily totals"), ("trades", "every trade and holding")):
         ours = seconds(lambda detail=detail: simulate(Targets(weights), venue, costs, detail))
         yield Row(
             f"Ledger, {BARS:,} x {ASSETS:,}, keeping {kept}: {ours:.3f} s",

@@ -18,7 +18,7 @@ class Row(NamedTuple):
     work: str
     against: str
     figure: str
-    target: str
+    target: str = ""
 
 
 class Process(NamedTuple):
