@@ -70,6 +70,7 @@ def research_loop(folder: Path) -> Iterator[Row]:
             bfx_process("predict", *flags, cache=cache),
         )
         run = bfx.load_run(f"{cache}/run")
+    sheet = bfx_process("factor", "--data", data, "--formula", "pv=-corr(rank(open), rank(volume), 10)")
     mu, sigma, novelty = (
         run.forecasts.pivot(index="date", columns="asset", values=name) for name in ("mu", "sigma", "novelty")
     )
@@ -91,5 +92,7 @@ def research_loop(folder: Path) -> Iterator[Row]:
     yield Row(
         f"predict with a warm cache: {predict}", f"a cold run: {cold}", f"{predict.seconds:.1f} s", "4 s"
     )
+    share = f"{sheet.seconds / cold.seconds:.0%}"
+    yield Row(f"A tear sheet of one new formula: {sheet}", f"a cold run: {cold}", share, "50%")
     for stage in ("controls", "report"):
         yield Row(f"The {stage} of that run", "the same", f"{run.manifest['seconds'][stage]:.2f} s", "1 s")
