@@ -18,7 +18,7 @@ import xxhash
 from bfx.errors import BfxError, unknown
 from bfx.folders import MANIFEST, checksum
 from bfx.parameters import configure, fields_of, values_of
-from bfx.plugins import Plugin, is_plugin
+from bfx.plugins import Plugin, is_plugin, joined_names
 from bfx.settings import (
     DataSettings,
     PredictSettings,
@@ -36,7 +36,7 @@ _Output = TypeVar("_Output")
 EARLIER_DEFAULT = "mu-over-sigma+gate"
 _OWNERS = ("model", "strategy")
 _PATHS = ("data", "formulas", "factor_data", "forecasts", "weights", "benchmark", "holdings")
-_SEPARATORS = {"model": "\n", "strategy": "+", "factors": ","}  # Of the names in a setting
+_SEPARATORS = {"model": "+", "strategy": "+", "factors": ","}  # Of the names in a setting
 _IN_MEMORY = "<in memory>"
 
 
@@ -151,7 +151,7 @@ def input_digests(settings: Settings, axes: Mapping[str, Sequence[Any]] | None =
                 checksums = [checksum(file) for file in files if file.is_file()]
                 digests[path] = xxhash.xxh3_64_hexdigest("".join(checksums).encode())
             elif isinstance(item, str):
-                names = [name.strip() for name in item.split(_SEPARATORS[key])]
+                names = joined_names(item, _SEPARATORS[key])
                 digests |= {
                     plugin.path: plugin.digest for plugin in map(Plugin.read, filter(is_plugin, names))
                 }
@@ -173,6 +173,9 @@ def plain(value: Any, is_path: bool = False) -> Any:
         items = [plain(item, is_path) for item in value]
         return _IN_MEMORY if _IN_MEMORY in items else items
     if isinstance(value, str) and is_plugin(value):
+        for separator in ",+":
+            if len(names := joined_names(value, separator)) > 1:
+                return separator.join(map(plain, names))
         file, _, name = value.rpartition(":")
         return f"{Path(file).resolve()}:{name}" if Path(file).is_file() else value
     if isinstance(value, date):

@@ -21,6 +21,22 @@ def is_plugin(name: str) -> bool:
     return ".py:" in name or name.endswith(".py")
 
 
+def joined_names(text: str, separator: str) -> list[str]:
+    """The names in a setting. The separator may also stand in a plug-in's path.
+
+    >>> joined_names("ridge + mine.py:Model", "+")
+    ['ridge', 'mine.py:Model']
+    """
+    pieces, names = text.split(separator), []
+    while pieces:
+        joined = (separator.join(pieces[:count]).strip() for count in range(1, len(pieces) + 1))
+        files = (os.path.expanduser(name.rpartition(":")[0]) for name in joined)  # noqa: PTH111
+        count = next((count for count, file in enumerate(files, 1) if os.path.isfile(file)), 1)  # noqa: PTH113
+        names.append(separator.join(pieces[:count]).strip())
+        del pieces[:count]
+    return names
+
+
 class _Loaded(NamedTuple):
     scope: Scope
     module: ModuleType

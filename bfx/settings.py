@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     Prices: TypeAlias = Table | Panel
     Benchmark: TypeAlias = Table | pd.Series[float]
     Factors: TypeAlias = str | Factor | Callable[..., Any] | Sequence[str | Factor | Callable[..., Any]]
-    ModelChoice: TypeAlias = str | Model | type[Model]
+    ModelChoice: TypeAlias = str | Model | type[Model] | Sequence[str | Model | type[Model]]
     Steps: TypeAlias = str | Step | Callable[..., Any] | Sequence[str | Step | Callable[..., Any]]
     Day: TypeAlias = str | date
 else:
@@ -114,7 +114,9 @@ class ForecastSettings(_Parameters, LoadSettings):
     leak_ic: float = parameter(
         0.35, "Rank IC with later returns at which a factor stops the run", above=0, most=1
     )
-    model: ModelChoice = parameter("mc-dropout", "A name or file.py:Name", metavar="NAME")
+    model: ModelChoice = parameter(
+        "mc-dropout", "A name, file.py:Name, or several joined by +", metavar="NAME"
+    )
     forecasts: Table | None = parameter(
         None, "Skip training: date, asset, and score or mu, sigma", metavar="PATH"
     )
@@ -122,9 +124,12 @@ class ForecastSettings(_Parameters, LoadSettings):
     horizon: int | None = parameter(None, "Bars that a forecast covers (daily: 5)", least=1, most=_MOST_BARS)
     lag: int | None = parameter(None, "Bars from decision to fill (daily: 1)", least=0, most=_MOST_BARS)
     fill: Literal["close", "open"] = parameter("close", "The price at which orders fill")
-    train: int | None = parameter(None, "Bars in a training window (daily: 1008)", least=2, most=_MOST_BARS)
+    market: Literal["auto", "generic", "cn"] = parameter("auto", "Trading rules; auto goes by the tickers")
+    train: int | None = parameter(None, "Bars in the first window (daily: 1008)", least=2, most=_MOST_BARS)
     refit: int | None = parameter(None, "Bars between refits (daily: 126)", least=1, most=_MOST_BARS)
-    window: Literal["rolling", "expanding"] = parameter("rolling", "Whether old bars leave the window")
+    window: Literal["rolling", "expanding"] = parameter(
+        "expanding", "Train on all history, or on the last --train bars"
+    )
     start: Day | None = parameter(
         None, "First forecast date (default: once a window is full)", metavar="DATE"
     )
@@ -148,7 +153,6 @@ class TradingSettings:
     benchmark: Benchmark | None = parameter(
         None, "date, close (default: the universe's mean)", metavar="PATH"
     )
-    market: Literal["auto", "generic", "cn"] = parameter("auto", "Trading rules; auto goes by the tickers")
     cost_bps: float = parameter(5.0, "Cost on traded value", least=0, most=10_000)
     buy_bps: float | None = parameter(None, "Cost on purchases, in place of --cost-bps", least=0, most=10_000)
     sell_bps: float | None = parameter(None, "Cost on sales, in place of --cost-bps", least=0, most=10_000)

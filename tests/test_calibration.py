@@ -56,6 +56,7 @@ def test_the_calibration_table_agrees_with_the_forecasts(result):
     np.testing.assert_allclose(
         np.hypot(rows["sigma_epistemic"], rows["sigma_aleatoric"]), rows["sigma"], rtol=1e-5
     )
+    rows = rows[rows["fillable"]]
     whole = result.selective.query("kept == 1 and sigma == 'sigma'").iloc[0]
     assert whole["rmse"] == approx(np.sqrt(((rows["mu"] - rows["realized"]) ** 2).mean()), rel=1e-4)
 

@@ -21,7 +21,9 @@ def test_a_prediction_equals_that_date_in_a_later_backtest(settings, row):
     later, date = bfx.backtest(panel, **QUICK | settings), panel.dates[row]
     expected = later.positions.query("date == @date and target != 0").set_index("asset")["target"]
     assert outlook.positions.query("target != 0").set_index("asset")["target"].equals(expected)
-    forecasts = later.forecasts.query("date == @date").drop(columns="realized").reset_index(drop=True)
+    forecasts = (
+        later.forecasts.query("date == @date").drop(columns=["realized", "fillable"]).reset_index(drop=True)
+    )
     pd.testing.assert_frame_equal(outlook.forecasts, forecasts, check_exact=True)
     assert outlook.manifest["leverage"] == later.returns.set_index("date").loc[date, "leverage"]
 

@@ -28,7 +28,10 @@ def market(bars=700, assets=40):
 
 
 def learnt(close, scores, timing=DAILY):
-    return from_scores(scores.to_numpy(np.float32), 0, bfx.Bars(bfx.read_panel(close)), timing).forecast
+    panel = bfx.read_panel(close)
+    return from_scores(
+        scores.to_numpy(np.float32), 0, bfx.Bars(panel), timing, timing.at_fill(panel.traded)
+    ).forecast
 
 
 def test_the_scale_and_sigma_of_a_known_market_are_recovered():

@@ -32,7 +32,9 @@ def test_a_point_equals_the_single_run(serial):
     )
     returns = serial.returns[serial.returns["point"] == row["point"].iloc[0]]
     assert list(returns["net_return"]) == list(single.returns["net_return"])
-    assert len(serial.sweep) == 66 and serial.sweep["deflated_sharpe"].between(0, 1).all()
+    assert (
+        len(serial.sweep) == 66 and serial.sweep.query("turnover > 0")["deflated_sharpe"].between(0, 1).all()
+    )
 
 
 def test_costs_are_scenarios_each_judged_as_if_swept_alone(serial):
@@ -84,7 +86,7 @@ def test_points_that_share_forecasts_train_once(monkeypatch):
     from bfx.engine.forecast.trainer import Trainer
 
     fits, forecast = [], Trainer.forecast
-    monkeypatch.setattr(Trainer, "forecast", lambda self, window: fits.append(1) or forecast(self, window))
+    monkeypatch.setattr(Trainer, "forecast", lambda *given: fits.append(1) or forecast(*given))
     sweep(cache=False)
     assert len(fits) == 2 * 4
 

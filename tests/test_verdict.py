@@ -96,7 +96,7 @@ def test_a_constant_sigma_cannot_help():
 
 @pytest.mark.parametrize("strategy", ["shrink", "sigma-gate", "sigmoid"])
 def test_each_control_holds_a_comparable_book(strategy):
-    result = bfx.backtest(small_market(), strategy=strategy, **QUICK)
+    result = bfx.backtest(small_market(60, 600), strategy=strategy, **QUICK)
     shares = result.controls["gross_exposure"] / result.summary["gross_exposure"].iloc[0]
     assert shares.between(0.75, 1.33).all()
 

@@ -93,6 +93,7 @@ def evaluate(
 
 def _forecast_tables(forecasts: Forecasts, held: Array) -> dict[str, pd.DataFrame]:
     evaluation = forecasts.evaluation
+    of_model = {"factors": forecasts.factors, "importance": forecasts.importance}
     return {
         "calibration": evaluation.calibration(held),
         "selective": evaluation.selective(),
@@ -100,7 +101,7 @@ def _forecast_tables(forecasts: Forecasts, held: Array) -> dict[str, pd.DataFram
         "skill": evaluation.skill(),
         "pit": evaluation.pit(),
         "quantiles": evaluation.quantiles(),
-    } | ({} if forecasts.factors is None else {"factors": forecasts.factors})
+    } | {name: table for name, table in of_model.items() if table is not None}
 
 
 def _forecast_series(forecasts: Forecasts) -> dict[str, Array]:
@@ -125,5 +126,11 @@ def _large_tables(
     }
     if forecasts:
         evaluation = forecasts.evaluation
-        large["forecasts"] = partial(tables.forecast_table, evaluation.intervals, evaluation.realized, *axes)
+        large["forecasts"] = partial(
+            tables.forecast_table,
+            evaluation.intervals,
+            evaluation.realized,
+            *axes,
+            fillable=evaluation.fillable,
+        )
     return large

@@ -12,19 +12,18 @@ from bfx.data.panel import Panel
 from bfx.engine.evaluation.factor_skill import factor_table, missing_share
 from bfx.engine.evaluation.leaks import refuse_implausible_ic, refuse_look_ahead
 from bfx.engine.forecast.calibration.evaluation import Evaluation
-from bfx.engine.forecast.dataset import Dataset
 from bfx.engine.forecast.forecast import Forecast
-from bfx.engine.forecast.trainer import Trainer
 from bfx.engine.forecast.volatility import trailing_volatility
-from bfx.engine.forecast.walk_forward import Schedule, walk_forward
+from bfx.engine.forecast.walk_forward import Schedule
 from bfx.errors import BfxError
-from bfx.parameters import values_of
 from bfx.pipeline.defaults import requested_rows, timing_of
+from bfx.pipeline.fills import fillable_of
 from bfx.pipeline.findings import Findings
 from bfx.pipeline.load import Market
 from bfx.pipeline.process import Process
 from bfx.pipeline.selection import selection_of
 from bfx.pipeline.supplied import Weights, supplied_forecast, supplied_weights
+from bfx.pipeline.training import train
 from bfx.settings import ForecastSettings
 from bfx.strategies.known import Known
 
@@ -38,6 +37,7 @@ class Forecasts:
     known: Known
     evaluation: Evaluation
     factors: pd.DataFrame | None
+    importance: pd.DataFrame | None
     record: dict[str, Any]  # For the manifest
     findings: Findings
 
@@ -48,12 +48,6 @@ class Forecasts:
     @property
     def rows(self) -> slice:
         return self.forecast.rows
-
-
-def trainer_of(settings: ForecastSettings) -> Trainer:
-    trainer = Trainer.named(settings.model, settings.changes("model"), settings.device)
-    trainer.model()  # A wrong parameter is refused before any work.
-    return trainer
 
 
 def signals(
@@ -69,7 +63,8 @@ def make_forecasts(
     settings: ForecastSettings, market: Market, process: Process, rate_factors: bool = False
 ) -> Forecasts:
     panel, timing = market.panel, timing_of(settings)
-    factors, record = None, dict[str, Any]()
+    factors, importance, record = None, None, dict[str, Any]()
+    fillable = fillable_of(settings, panel)
     if settings.forecasts is not None:
         with process.stage("reading"):
             forecast, findings = supplied_forecast(settings, panel)
@@ -77,11 +72,12 @@ def make_forecasts(
         schedule, findings = schedule_of(settings, panel)
         with process.stage("factors"):
             table, of_factors = _factor_values(settings, panel, process)
-        forecast, record, of_training = _train(settings, panel, table, schedule, process)
-        findings += of_factors + of_training
+        training = train(settings, panel, table, fillable, schedule, process)
+        forecast, importance, record = training.forecast, training.importance, training.record
+        findings += of_factors + training.findings
         if rate_factors:
             with process.stage("evaluation"):
-                factors = factor_table(market.settled, table, timing, forecast.rows, panel.members)
+                factors = factor_table(market.settled, table, timing, forecast.rows, panel.members, fillable)
         del table
     with process.stage("evaluation"):
         rows = forecast.rows
@@ -90,9 +86,18 @@ def make_forecasts(
         clean = market.settled is panel
         realized = observed if clean else timing.realized(market.settled, panel.priced_members)[rows].copy()
     evaluation = Evaluation(
-        forecast, panel.dates[rows], observed, realized, volatility, timing, settings.conformal
+        forecast,
+        panel.dates[rows],
+        observed,
+        realized,
+        volatility,
+        timing,
+        settings.conformal,
+        fillable[rows],
     )
-    return Forecasts(Known(forecast, Bars(panel), volatility, timing), evaluation, factors, record, findings)
+    return Forecasts(
+        Known(forecast, Bars(panel), volatility, timing), evaluation, factors, importance, record, findings
+    )
 
 
 def schedule_of(settings: ForecastSettings, panel: Panel) -> tuple[Schedule, Findings]:
@@ -120,29 +125,6 @@ def schedule_of(settings: ForecastSettings, panel: Panel) -> tuple[Schedule, Fin
         )
     first = full if first is None else first
     return Schedule(first, stop, settings.train, settings.refit, settings.window == "expanding"), findings
-
-
-def _train(
-    settings: ForecastSettings, panel: Panel, table: FactorTable, schedule: Schedule, process: Process
-) -> tuple[Forecast, dict[str, Any], Findings]:
-    timing, trainer = timing_of(settings), trainer_of(settings)
-    cache, findings = process.cache, Findings()
-    with process.stage("labels"):
-        dataset = Dataset.build(panel, table, timing)
-    with process.stage("training"):
-        forecast, training = walk_forward(
-            panel, dataset, timing, schedule, trainer, settings.seed, process.workers, cache, process.progress
-        )
-    if training.cache_failed and cache:
-        findings = findings.noting(
-            f"The cache in {cache.folder} could not be written, so the next run will train again."
-        )
-    counts = {"windows": training.windows, "windows_trained": training.trained}
-    return (
-        forecast,
-        {"factors": list(table.names), **counts, "parameters": values_of(trainer.model())},
-        findings,
-    )
 
 
 def _factor_values(

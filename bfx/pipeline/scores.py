@@ -17,10 +17,12 @@ from bfx.pipeline.findings import Findings
 _LARGEST_MU = 1.5  # Against volatility. Perfect foresight is near 1, and a good forecast 0.1.
 
 
-def learnt_forecast(scores: Array, first: int, panel: Panel, timing: Timing) -> tuple[Forecast, Findings]:
+def learnt_forecast(
+    scores: Array, first: int, panel: Panel, timing: Timing, fillable: Array
+) -> tuple[Forecast, Findings]:
     if first + len(scores) <= FEWEST_BARS:
         raise BfxError(f"Scores need {FEWEST_BARS} bars of prices before them, from which sigma starts.")
-    forecast, ic = from_scores(scores, first, Bars(panel), timing)
+    forecast, ic = from_scores(scores, first, Bars(panel), timing, fillable)
     findings = Findings().noting(
         "The forecasts are scores, so mu's scale and sigma were learnt from matured outcomes. "
         f"The learnt IC ends at {ic[-1]:.3f}."

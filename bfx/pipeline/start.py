@@ -7,11 +7,11 @@ from typing import TypeVar
 from bfx.errors import BfxError
 from bfx.folders import require_free
 from bfx.pipeline.defaults import suited_to
-from bfx.pipeline.forecast import trainer_of
 from bfx.pipeline.load import Market, load
 from bfx.pipeline.process import Process
 from bfx.pipeline.rerun import changes_since_manifest
 from bfx.pipeline.trade import strategy_of
+from bfx.pipeline.training import trainers
 from bfx.settings import Settings
 
 _Settings = TypeVar("_Settings", bound=Settings)
@@ -31,5 +31,5 @@ def _refuse_early(settings: Settings) -> None:
         raise BfxError("--forecasts and --weights exclude each other: weights skip the strategy as well.")
     if settings.out is not None:
         require_free(Path(settings.out).expanduser(), settings.overwrite)
-    trainer_of(settings)
+    trainers(settings)
     strategy_of(settings)

@@ -18,6 +18,7 @@ from bfx.engine.targets import Targets
 from bfx.errors import BfxError
 from bfx.kernels import Array
 from bfx.pipeline.defaults import requested_rows, timing_of
+from bfx.pipeline.fills import fillable_of
 from bfx.pipeline.findings import Findings
 from bfx.pipeline.load import read_beside
 from bfx.pipeline.scores import learnt_forecast, unit_findings
@@ -72,7 +73,9 @@ def supplied_forecast(settings: ForecastSettings, panel: Panel) -> tuple[Forecas
     laid_out = [on_bars.standing(np.where(usable, part, np.nan), 0.0)[first:stop].copy() for part in parts]
     _keep_for_the_absent(laid_out, listed - first, panel, first)
     if "score" in table.columns:
-        forecast, learnt = learnt_forecast(laid_out[0], first, panel, timing_of(settings))
+        forecast, learnt = learnt_forecast(
+            laid_out[0], first, panel, timing_of(settings), fillable_of(settings, panel)
+        )
         return forecast, findings + learnt
     mu, sigma, epistemic = (*laid_out, None)[:3]
     assert mu is not None and sigma is not None

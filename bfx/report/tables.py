@@ -27,6 +27,7 @@ _EMPTY_COLUMNS = {
     "exposures": ["date", "kind", "source", "exposure"],
     "capacity": ["capital", "sharpe", "annual_return", "information_ratio"],
     "liquidity": ["fifth", "traded_value", "gross_exposure", "return"],
+    "importance": ["date", "factor", "importance"],
 }
 _TEXT = ("control", "step", "verdict", "asset", "slice", "metric", "factor", "kind", "source")
 
@@ -57,6 +58,7 @@ def forecast_table(
     dates: pd.DatetimeIndex,
     assets: "pd.Index[str]",
     first_row: int = 0,
+    fillable: Array | None = None,
 ) -> pd.DataFrame:
     present = np.isfinite(intervals.forecast.mu)
     present[:first_row] = False
@@ -69,6 +71,8 @@ def forecast_table(
     columns = {name: column(getattr(intervals.forecast, name)) for name in parts}
     columns |= intervals.bounds(rows, positions)
     columns |= {"realized": column(realized), "volatility": column(intervals.volatility)}
+    if fillable is not None:
+        columns["fillable"] = fillable[present]
     return keyed_table(dates, assets, rows, positions, columns)
 
 

@@ -16,7 +16,7 @@ from bfx.commands.sweep.folder import SweepFolder, is_sweep
 from bfx.commands.sweep.grid import Grid
 from bfx.commands.sweep.points import Outcome, Point, Shared, run_points
 from bfx.configuration import changed, fingerprint, input_digests, recorded, takes
-from bfx.engine.forecast.trainer import Trainer
+from bfx.engine.forecast.trainer import trainers_of
 from bfx.errors import BfxError, UnknownNameError, unknown
 from bfx.folders import require_free
 from bfx.parameters import fields_of
@@ -146,7 +146,9 @@ def _refuse_unknown_names(settings: SweepSettings, grid: Grid) -> None:
 
 
 def _parameters(owner: str, choice: Any, given: Iterable[str]) -> set[str]:
-    return set(fields_of(Trainer.named(choice, {}).model())) if owner == "model" else settable(choice, given)
+    if owner == "model":
+        return {key for own in trainers_of(choice, {}) for key in fields_of(own.model())}
+    return settable(choice, given)
 
 
 def _at(settings: SweepSettings, values: dict[str, Any], owner: str) -> SweepSettings:

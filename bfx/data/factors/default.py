@@ -6,7 +6,18 @@ from functools import partial
 import numpy as np
 
 from bfx.data.factors.factor import Bars, Factor
-from bfx.data.factors.operators import change, shift, ts_beta, ts_corr, ts_max, ts_mean, ts_min, ts_std
+from bfx.data.factors.operators import (
+    change,
+    cs_rank,
+    shift,
+    ts_beta,
+    ts_corr,
+    ts_max,
+    ts_mean,
+    ts_min,
+    ts_std,
+)
+from bfx.data.factors.window_operators import ts_argmax, ts_argmin, ts_rank, ts_residual, ts_slope
 from bfx.data.panel import Bar
 from bfx.kernels import Array
 
@@ -116,6 +127,74 @@ def intraday(bars: Bars, n: int) -> Array:
     return ts_mean(np.log(bars.close / bars.open), n)
 
 
+def range_place(bars: Bars, n: int) -> Array:
+    """The close's place between the lowest low and the highest high."""
+    lowest = ts_min(bars.low, n)
+    return np.asarray((bars.close - lowest) / (ts_max(bars.high, n) - lowest))
+
+
+def price_rank(bars: Bars, n: int) -> Array:
+    """Rank of the close among its own last n."""
+    return ts_rank(bars.close, n)
+
+
+def trend(bars: Bars, n: int) -> Array:
+    """Slope of the line through the price, over the price."""
+    return np.asarray(ts_slope(bars.close, n) / bars.close)
+
+
+def off_trend(bars: Bars, n: int) -> Array:
+    """Price against the line through it."""
+    return np.asarray(ts_residual(bars.close, n) / bars.close)
+
+
+def low_to_high(bars: Bars, n: int) -> Array:
+    """Bars from the lowest close to the highest, negative if the highest came first."""
+    return np.asarray(ts_argmax(bars.close, n) - ts_argmin(bars.close, n))
+
+
+def down_bars(bars: Bars, n: int) -> Array:
+    """Share of bars on which the price fell."""
+    return ts_mean((bars.returns < 0) + 0 * bars.returns, n)
+
+
+def steady_gain(bars: Bars, n: int) -> Array:
+    """Mean rank of the return among the members': momentum that one jump cannot make."""
+    return ts_mean(cs_rank(bars.in_universe(bars.returns)), n)
+
+
+def market_move(bars: Bars, n: int) -> Array:
+    """Beta times the market's return over n bars, which late movers have yet to follow."""
+    slope = ts_beta(bars.returns, bars.market, min(25 * n, 126))
+    return np.asarray(slope * ts_mean(bars.market, n))
+
+
+def quiet_return(bars: Bars, n: int) -> Array:
+    """Mean return less the market's, weighted towards bars of low volume."""
+    return ts_mean((bars.returns - bars.market) * ts_mean(bars.volume, 12 * n) / bars.volume, n)
+
+
+def return_volume_change(bars: Bars, n: int) -> Array:
+    """Correlation of returns with changes in log volume."""
+    return ts_corr(bars.returns, np.log1p(bars.volume / shift(bars.volume)), n)
+
+
+def range_surge(bars: Bars, n: int) -> Array:
+    """The last bar's range against the mean over n bars."""
+    span = np.log(bars.high / bars.low)
+    return np.log(span / ts_mean(span, n))
+
+
+def lower_shadow(bars: Bars, n: int) -> Array:
+    """Mean of the lower of open and close against the low."""
+    return ts_mean(np.log(np.minimum(bars.open, bars.close) / bars.low), n)
+
+
+def gap_size(bars: Bars, n: int) -> Array:
+    """Mean size of the move from close to the next open."""
+    return ts_mean(np.abs(np.log(bars.open / shift(bars.close))), n)
+
+
 # Formula, the columns that it needs, and its windows on daily or shorter bars and on monthly bars.
 _FAMILIES: tuple[
     tuple[Callable[[Bars, int], Array], tuple[str, ...], tuple[int, ...], tuple[int, ...]], ...
@@ -141,6 +220,19 @@ _FAMILIES: tuple[
     (close_position, ("high", "low"), (1, 10), (1,)),
     (overnight, ("open",), (5, 21, 126), ()),
     (intraday, ("open",), (5, 21), ()),
+    (range_place, ("high", "low"), (5, 21, 63), (12,)),
+    (price_rank, (), (10, 63), ()),
+    (trend, (), (21,), ()),
+    (off_trend, (), (63,), ()),
+    (low_to_high, (), (30,), ()),
+    (down_bars, (), (5,), ()),
+    (steady_gain, (), (252,), (12,)),
+    (market_move, (), (5,), ()),
+    (quiet_return, ("volume",), (5,), ()),
+    (return_volume_change, ("volume",), (30,), ()),
+    (range_surge, ("high", "low"), (63,), ()),
+    (lower_shadow, ("open", "low"), (5,), ()),
+    (gap_size, ("open",), (21,), ()),
 )
 
 

@@ -16,11 +16,11 @@ _DECAY_DATES = 500
 
 
 def factor_table(
-    panel: Panel, table: FactorTable, timing: Timing, rows: slice, members: Array
+    panel: Panel, table: FactorTable, timing: Timing, rows: slice, members: Array, fillable: Array
 ) -> pd.DataFrame:
     """Rank IC over the forecast dates at the run's horizon, its decay over later horizons, and gaps."""
     prices, dates = marks(panel, timing.at_open), np.arange(rows.start, rows.stop)
-    priced = np.isfinite(panel.close)
+    priced = np.isfinite(panel.close) & fillable
     daily = daily_rank_ic(members, table, prices, dates, timing, priced)
     ranks = table.ranks[table.offsets[rows.start] : table.offsets[rows.stop]]
     columns = {

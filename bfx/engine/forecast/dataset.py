@@ -1,74 +1,103 @@
 """Everything that windows learn from, one row per date and member, computed once."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
+import xxhash
 
 from bfx.data.factors.factor import Bars
-from bfx.data.factors.operators import cs_rank, cs_zscore
 from bfx.data.factors.table import FactorTable
 from bfx.data.panel import Panel
+from bfx.engine.forecast.labels import labels
+from bfx.engine.forecast.recent_bars import bar_shapes
 from bfx.engine.forecast.timing import Timing
-from bfx.engine.forecast.volatility import trailing_volatility, typical_value
+from bfx.engine.forecast.volatility import risk_features, trailing_volatility, typical_value
 from bfx.kernels import Array, kernel
+
+_CLIP = 5.0  # Of a return, in units
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """Arrays have the rows of `factors`."""
+    """Arrays have the rows of `factors`, unless they say otherwise."""
 
     factors: FactorTable
-    risk: Array  # (row, feature): inputs of the noise head
+    dates: Array  # (row,) int32
+    risk: Array  # (row, feature) int8: inputs of the noise head
     volatility: Array  # (row,) trailing, over the horizon
     unit: Array  # (row,) the return that one unit of label stands for, up to a slope
-    realized: Array  # (row,) known only once the label has matured
-    label: Array  # (row,) likewise; NaN where the fill could not have happened
-    shift: Array  # (row,) from each place in `ordered` to the row that stands there
+    bars: tuple[Array, ...]  # As `bar_shapes` gives them, if a model reads them
+    # From here on, a date's values are known only once its labels have matured.
+    realized: Array  # (row,)
+    order: Array  # (row,) each date's rows by volatility, so that samples owe nothing to tickers' names
+    labelled: Array  # (label,) those of `order` whose fill could have happened
+    label_dates: Array  # (label,)
+    label: Array  # (label,)
 
     @classmethod
-    def build(cls, panel: Panel, table: FactorTable, timing: Timing) -> "Dataset":
-        members, bars = panel.members, Bars(panel)
+    def build(
+        cls, panel: Panel, table: FactorTable, timing: Timing, fillable: Array, with_bars: bool = False
+    ) -> "Dataset":
+        """`fillable` is (date, asset): whether that date's order could have been filled, either way."""
+        members, bars, dates = panel.members, Bars(panel), table.dates()
         volatility, realized = trailing_volatility(bars, timing.horizon), timing.realized(panel)
         own = volatility[members]
-        typical = np.repeat(typical_value(volatility)[:, 0], np.diff(table.offsets))
-        # Halfway between raw returns, which rank best, and volatility-scaled ones, which trade best.
-        scaled = np.where(timing.filled(panel), realized, np.float32("nan")) / np.sqrt(volatility)
-        # Ranks are steady, and sizes are what is earned: the label is half of each.
-        label = cs_zscore(cs_zscore(cs_rank(scaled)) + cs_zscore(np.clip(cs_zscore(scaled), -4, 4)))[members]
-        risk = np.empty((len(own), 4), np.float32)
-        risk[:, 0], risk[:, 1] = np.log(own / typical), ~panel.traded[members]
-        for column, speed in ((2, 5.0), (3, 0.2)):
-            risk[:, column] = np.log(trailing_volatility(bars, timing.horizon, speed)[members] / own)
-        unit = np.sqrt(own * typical)
-        return cls(table, risk, own, unit, realized[members], label, _shifts(own, table.ranks, table.offsets))
+        unit = np.sqrt(own * typical_value(volatility)[dates, 0])
+        label = labels(bars, np.where(fillable, realized, np.float32("nan")), volatility)[members]
+        order = _by_volatility(own, table.ranks, table.offsets)
+        labelled = order[np.isfinite(label[order])]
+        shapes = bar_shapes(bars, volatility / timing.horizon**0.5) if with_bars else ()
+        known = risk_features(bars, volatility, timing), own, unit, shapes
+        return cls(table, dates, *known, realized[members], order, labelled, dates[labelled], label[labelled])
 
-    def ordered(self) -> Array:
-        """The rows by date and then by volatility, so that samples owe nothing to tickers' names."""
-        return np.arange(len(self.shift)) + self.shift
+    def with_labels_before(self, matured: int) -> "Dataset":
+        """Without a copy, and without the outcomes of dates from `matured` on."""
+        rows, count = self.factors.offsets[matured], self.labels_before(matured)
+        outcomes = {name: getattr(self, name)[:count] for name in ("labelled", "label_dates", "label")}
+        return replace(self, realized=self.realized[:rows], order=self.order[:rows], **outcomes)
 
-    def known_by(self, start: int, stop: int, matured: int) -> "Dataset":
-        """Dates start to stop - 1, with the outcomes of dates from `matured` on blanked."""
-        offsets = self.factors.offsets
-        rows, unknown = slice(offsets[start], offsets[stop]), offsets[max(matured, start)] - offsets[start]
-        realized, label = self.realized[rows].copy(), self.label[rows].copy()
-        realized[unknown:] = label[unknown:] = np.nan
-        known = self.risk[rows], self.volatility[rows], self.unit[rows]
-        return Dataset(self.factors.between(start, stop), *known, realized, label, self.shift[rows])
+    def labels_before(self, date: int) -> int:
+        return int(np.searchsorted(self.label_dates, np.int32(date)))
 
-    def arrays(self) -> list[Array]:
-        parts = [*vars(self.factors).values(), *vars(self).values()]
-        return [part for part in parts if isinstance(part, np.ndarray)]
+    def in_units(self, rows: Array) -> Array:
+        """The rows' returns as slopes are fitted to them."""
+        return np.asarray(np.clip(self.realized[rows] / self.unit[rows], -_CLIP, _CLIP))
+
+    def digest(self, start: int, stop: int, matured: int, with_bars: bool) -> str:
+        """Of dates start to stop - 1, and of their outcomes before `matured`."""
+        inputs, shapes, outcomes = self._digests
+        parts = inputs[start:stop], outcomes[start:matured], shapes[start : stop if with_bars else start]
+        return xxhash.xxh3_128_hexdigest(np.concatenate(parts).data)
+
+    @cached_property
+    def _digests(self) -> tuple[Array, Array, Array]:
+        """(date,) each. Expanding windows would otherwise read the early dates again and again."""
+        table = self.factors
+        label = np.full(len(self.dates), np.nan, np.float32)
+        label[self.labelled] = self.label
+
+        def by_date(*arrays: Array) -> Array:
+            digests = np.empty(len(table.medians), np.uint64)
+            for date, (first, last) in enumerate(pairwise(table.offsets.tolist())):
+                state = xxhash.xxh3_64(table.medians[date].data)
+                for array in arrays:
+                    state.update(array[first:last].data)
+                digests[date] = state.intdigest()
+            return digests
+
+        inputs = by_date(table.gaps, table.ranks, self.risk, self.volatility, self.unit)
+        return inputs, by_date(*self.bars), by_date(self.realized, label)
 
 
 @kernel
-def _shifts(volatility: Array, ranks: Array, offsets: Array) -> Array:
+def _by_volatility(volatility: Array, ranks: Array, offsets: Array) -> Array:
     """Names without a history share one volatility, so their factors break the tie."""
-    shifts, keys = np.empty(len(volatility), np.int32), volatility.view(np.int32).astype(np.int64) << 32
+    order, keys = np.empty(len(volatility), np.int32), volatility.view(np.int32).astype(np.int64) << 32
     for row in range(len(keys)):
         for column in range(min(ranks.shape[1], 64)):
             keys[row] += (np.int64(ranks[row, column]) + 128) * (1 + 1021 * column)
     for t in range(len(offsets) - 1):
-        order = np.argsort(keys[offsets[t] : offsets[t + 1]])
-        for place in range(len(order)):
-            shifts[offsets[t] + place] = order[place] - place
-    return shifts
+        order[offsets[t] : offsets[t + 1]] = offsets[t] + np.argsort(keys[offsets[t] : offsets[t + 1]])
+    return order

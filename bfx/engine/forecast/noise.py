@@ -1,17 +1,25 @@
 """The noise head: a Student-t whose log scale is linear in a row's features."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from math import lgamma, log
 
 import numpy as np
 
+from bfx.data.factors.table import MISSING_RANK, RANK_STEPS
+from bfx.engine.forecast.dataset import Dataset
+from bfx.engine.forecast.groups import group_centres, membership
+from bfx.engine.forecast.volatility import RISK_STEPS
 from bfx.kernels import Array
 
 _DEGREES = (3, 4, 5, 6, 8, 12, 30)
 _PRIOR_ROWS = 200.0  # Ridge penalty, as so many rows that show no effect.
-_PRIOR_SHARE = 0.02
+_PRIOR_SHARE = 0.05
 _ITERATIONS = 8
 _MOST_FEATURES = 256  # The fit's time grows with their square.
+_SLOPE_DEGREES = 8  # Lighter tails than returns have, so that slopes heed the large moves that intervals miss
+_DATES, _ROWS = 756, 24_576  # The latest dates, and the rows drawn from them
+_GROUPS, _ROWS_PER_GROUP = 24, 200
 
 
 @dataclass(frozen=True)
@@ -34,6 +42,36 @@ class NoiseHead:
         return self.level * self.effect(features)
 
 
+def fit_return_noise(
+    data: Dataset, start: int, matured: int, by_group: bool
+) -> tuple[Callable[[Array], Array], int]:
+    """A function from rows to the deviation of their whole returns, and its degrees of freedom.
+
+    `by_group` gives all the rows of a group of like names one scale, in trailing volatilities.
+    """
+    offsets = data.factors.offsets
+    seen = data.order[offsets[max(start, matured - _DATES)] : offsets[matured]]
+    seen = seen[np.isfinite(data.realized[seen])]
+    if len(seen) < _ROWS_PER_GROUP:
+        seen = data.labelled[data.labels_before(start) : data.labels_before(matured)]
+    seen = seen[np.sort(np.random.default_rng(0).choice(len(seen), min(_ROWS, len(seen)), replace=False))]
+    centres = None
+    if by_group:
+        risk = data.risk[seen] / np.float32(RISK_STEPS)
+        centres = group_centres(risk, min(_GROUPS, len(seen) // _ROWS_PER_GROUP + 1), 0)
+
+    def features(rows: Array) -> Array:
+        risk, ranks = data.risk[rows] / np.float32(RISK_STEPS), data.factors.ranks[rows]
+        if centres is not None:
+            return membership(risk, centres)
+        joined = np.hstack([risk, ranks * (ranks != MISSING_RANK)], dtype=np.float32)
+        joined[:, risk.shape[1] :] /= np.float32(RANK_STEPS)
+        return joined
+
+    head = fit_noise(features(seen), data.realized[seen] / data.volatility[seen])
+    return lambda rows: head.deviation(features(rows)) * data.volatility[rows], head.degrees
+
+
 def fit_noise(features: Array, residuals: Array) -> NoiseHead:
     """Maximum likelihood by Fisher scoring, which for a log scale needs one matrix inverse in all."""
     centre = features.mean(axis=0)
@@ -46,7 +84,7 @@ def fit_noise(features: Array, residuals: Array) -> NoiseHead:
     inverse = np.linalg.inv(gram + np.diag(ridge))
     squares = np.square(residuals, dtype=np.float32)
     slopes = np.zeros(len(centre), np.float32)
-    level, degrees = log(max(float(np.abs(residuals).mean()), 1e-6)), 4
+    level, degrees = log(max(float(np.abs(residuals).mean()), 1e-6)), _SLOPE_DEGREES
     for _ in range(_ITERATIONS):
         score = _scaled_score(squares * np.exp(-2 * (centred @ slopes + level)), degrees)
         level += float(score.mean())

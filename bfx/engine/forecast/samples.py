@@ -106,8 +106,7 @@ class Rows:
 class Samples(Rows):
     """Rows with their matured labels.
 
-    `y` is the realised return over the root of its trailing volatility, half as a rank and half as a clipped
-    z-score, with mean 0 and variance 1 on each date. A label is known `maturity` bars after its date.
+    `y` is as `labels` defines it, with mean 0 and variance 1 on each date. It is known `maturity` bars later.
     """
 
     y: Array

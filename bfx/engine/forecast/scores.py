@@ -10,7 +10,7 @@ from bfx.data.factors.operators import cs_demean, cs_rank, cs_sum, shift
 from bfx.engine.forecast.forecast import Forecast
 from bfx.engine.forecast.noise import fit_noise
 from bfx.engine.forecast.timing import Timing
-from bfx.engine.forecast.volatility import trailing_volatility, typical_value
+from bfx.engine.forecast.volatility import RISK_STEPS, risk_features, trailing_volatility, typical_value
 from bfx.kernels import Array, kernel
 
 # Before any outcome a score is taken to have a good model's IC. Starting lower does harm: a mu that cannot
@@ -20,7 +20,6 @@ _PRIOR_DEVIATION, _PRIOR_HORIZONS = 0.15, 12.0  # Of the IC from one horizon to 
 _UNSURE = 0.5  # A name's epistemic part, against the spread of the means
 _LARGEST_OUTCOME = 4.0  # In sigmas
 _WILDEST = 20.0  # In volatilities. More is a bad tick, which must not set the tails.
-_SPEEDS = (5.0, 0.2)  # Of a faster and a slower volatility than the usual one
 _FIRST_DEGREES = 4
 FEWEST_BARS = 5  # Of prices before a forecast, since sigma starts from their volatility
 _FEWEST_HORIZONS, _BARS_PER_FIT, _NOISE_BARS = 8, 126, 756
@@ -32,7 +31,7 @@ class Learnt(NamedTuple):
     ic: Array  # (date,) the slope of returns on the normal ranks, in sigmas
 
 
-def from_scores(scores: Array, first: int, bars: Bars, timing: Timing) -> Learnt:
+def from_scores(scores: Array, first: int, bars: Bars, timing: Timing, fillable: Array) -> Learnt:
     """`scores` is (date, asset) from the panel's row `first`. Only their order within a date matters."""
     panel, rows = bars.panel, slice(first, first + len(scores))
     standing = normal_ranks(scores)
@@ -42,7 +41,7 @@ def from_scores(scores: Array, first: int, bars: Bars, timing: Timing) -> Learnt
     noise += 0 * standing
     expected = standing * np.sqrt(noise * typical_value(noise))  # The unit that bfx's own models use
     # Weighted least squares of outcomes on the ranks, over the names that could have been traded
-    earned = np.where(timing.filled(panel)[rows], outcomes[rows] / noise, np.nan)
+    earned = np.where(fillable[rows], outcomes[rows] / noise, np.nan)
     x, y = expected / noise + 0 * earned, np.clip(earned, -_LARGEST_OUTCOME, _LARGEST_OUTCOME)
     names = np.maximum(np.isfinite(x).sum(axis=1, keepdims=True), 1)
     joint, square = (shift(cs_sum(x * other) / names, timing.maturity)[:, 0] for other in (y, x))
@@ -91,7 +90,7 @@ def _learnt_noise(rows: slice, outcomes: Array, bars: Bars, timing: Timing) -> t
     The models' own noise head needs no scores, so it also learns from the years before the first of them.
     """
     members, volatility = bars.panel.members, trailing_volatility(bars, timing.horizon)
-    features, own = _risk_features(bars, volatility, timing), volatility[members]
+    features, own = risk_features(bars, volatility, timing) / np.float32(RISK_STEPS), volatility[members]
     errors, offsets = (
         np.clip(outcomes[members] / own, -_WILDEST, _WILDEST),
         np.r_[0, members.sum(axis=1).cumsum()],
@@ -108,13 +107,6 @@ def _learnt_noise(rows: slice, outcomes: Array, bars: Bars, timing: Timing) -> t
     sigma = volatility.copy()
     sigma[members] = own
     return sigma[rows], degrees[rows], volatility[rows]
-
-
-def _risk_features(bars: Bars, volatility: Array, timing: Timing) -> Array:
-    """(member's row, feature)."""
-    others = [trailing_volatility(bars, timing.horizon, speed) for speed in _SPEEDS]
-    signs = [np.log(volatility / other) for other in (typical_value(volatility), *others)]
-    return np.stack([sign[bars.panel.members] for sign in (*signs, ~bars.panel.traded)], axis=1)
 
 
 def _fits(rows: slice, timing: Timing) -> Iterator[tuple[int, int]]:

@@ -37,11 +37,11 @@ class Timing:
         )
         return cs_demean(returns)
 
-    def filled(self, panel: Panel) -> Array:
-        """(date, asset): whether the asset traded on the fill bar. Known when the label is."""
-        filled = np.zeros(panel.shape, np.bool_)
-        filled[: max(len(filled) - self.lag, 0)] = panel.traded[self.lag :]
-        return filled
+    def at_fill(self, flags: Array) -> Array:
+        """(date, asset): each date gets the flag of its fill bar. Known when the label is."""
+        moved = np.zeros(flags.shape, np.bool_)
+        moved[: max(len(flags) - self.lag, 0)] = flags[self.lag :]
+        return moved
 
 
 def marks(panel: Panel, at_open: bool = False) -> Array:

@@ -2,18 +2,19 @@
 
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import metadata
 from typing import Any
 
+from bfx.engine.forecast.dataset import Dataset
 from bfx.engine.forecast.models import MODELS
 from bfx.engine.forecast.models.model import Model, Trained
 from bfx.engine.forecast.window import Window, forecast_window
 from bfx.engine.isolation import one_thread, seeded_globals
 from bfx.errors import BfxError, unknown
 from bfx.kernels import Array
-from bfx.parameters import configure
-from bfx.plugins import Plugin, blaming, is_plugin
+from bfx.parameters import configure, fields_of
+from bfx.plugins import Plugin, blaming, is_plugin, joined_names
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ class Trainer:
             import torch  # noqa: F401  (loaded now, so that its threads and generator are covered)
         return one_thread(single_precision=self.built_in)
 
-    def forecast(self, window: Window) -> tuple[dict[str, Array], bool]:
+    def forecast(self, data: Dataset, window: Window) -> tuple[dict[str, Array], bool]:
         """The window's forecasts, and whether `identity` covers all the code that made them."""
         plugin = self.origin if isinstance(self.origin, Plugin) else None
         with self.alone(), blaming("The model"), ExitStack() as stack:
@@ -72,7 +73,28 @@ class Trainer:
                 stack.enter_context(seeded_globals(window.seed))
             if plugin:
                 stack.enter_context(plugin.running())
-            return forecast_window(self.model(), window, self.device), not plugin or plugin.ran_as_read()
+            return forecast_window(
+                self.model(), data, window, self.device
+            ), not plugin or plugin.ran_as_read()
+
+
+def trainers_of(choice: Any, changes: dict[str, Any], device: str = "cpu") -> list[Trainer]:
+    """One for each model of a blend: names joined by +, or a list. A change goes to all that have it."""
+    if isinstance(choice, str):
+        choice = joined_names(choice, "+")
+    plain = [
+        Trainer.named(model, {}, device)
+        for model in (choice if isinstance(choice, list | tuple) else [choice])
+    ]
+    if not plain:
+        raise BfxError("The list of models is empty.")
+    fields = [fields_of(trainer.model()) for trainer in plain]
+    if stray := [key for key in changes if not any(key in own for own in fields)]:
+        raise unknown("setting", f"model.{stray[0]}", {f"model.{key}": 0 for own in fields for key in own})
+    return [
+        replace(trainer, changes={key: value for key, value in changes.items() if key in own})
+        for trainer, own in zip(plain, fields, strict=True)
+    ]
 
 
 def _resolve_device(device: str) -> str:

@@ -1,12 +1,17 @@
 """Trailing volatility: the scale of labels, and the yardstick that sigma has to beat."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from bfx.data.factors.factor import Bars
-from bfx.data.factors.operators import cs_mean, ewma
+from bfx.data.factors.operators import cs_mean, ewma, shift, ts_mean
+from bfx.engine.forecast.timing import Timing
 from bfx.kernels import Array
 
 _HALFLIFE = {"intraday": 63.0, "daily": 21.0, "weekly": 13.0, "monthly": 9.0}
+_QUARTER = {"daily": 63, "weekly": 13, "monthly": 3}
+RISK_STEPS = 42  # Risk features are kept as whole numbers, so many to 1.
 _FLOOR = np.float32(0.25)  # Of the typical member's volatility: a pinned price is not a riskless one.
 _SMALLEST = np.float32(1e-6)
 
@@ -28,3 +33,48 @@ def typical_value(volatility: Array) -> Array:
     with np.errstate(divide="ignore"):
         typical: Array = np.fmax(np.exp(cs_mean(np.log(volatility))).astype(np.float32), _SMALLEST)
     return typical
+
+
+def risk_features(bars: Bars, volatility: Array, timing: Timing) -> Array:
+    """(member's row, feature) int8: signs that the coming return will be wider than `volatility` says."""
+    members = bars.panel.members
+    with np.errstate(all="ignore"):
+        columns = [
+            np.rint(np.nan_to_num(np.clip(sign[members], -3, 3)) * np.float32(RISK_STEPS)).astype(np.int8)
+            for sign in _signs(bars, volatility, timing)
+        ]
+    return np.stack(columns, axis=1)
+
+
+def _signs(bars: Bars, volatility: Array, timing: Timing) -> Iterator[Array]:
+    panel, halflife = bars.panel, _HALFLIFE[bars.panel.bar]
+    one_bar, moves = volatility / np.float32(timing.horizon**0.5), np.abs(bars.returns - bars.market)
+    yield np.log(volatility / typical_value(volatility))
+    yield (halted := (~panel.traded).astype(np.float32))
+    # A halted name stands still, so what it makes against the market is the market's own move.
+    yield halted * np.log(np.sqrt(ewma(np.square(bars.market), halflife / 2)) / one_bar)
+    for speed in (5.0, 0.2):
+        yield np.log(trailing_volatility(bars, timing.horizon, speed) / volatility)
+    # Mean moves, unlike mean squares, soon forget one jump.
+    for span in (halflife / 2, 3 * halflife):
+        yield np.log(ewma(moves, span) / one_bar)
+    yield moves / one_bar
+    yield _in_season(np.minimum(moves / shift(one_bar), 6) - np.float32(0.75), panel.bar, timing)
+    if "high" in panel and "low" in panel:
+        spans = np.log(bars.high / bars.low)
+        for span in (halflife / 10, 0.7 * halflife):
+            yield np.log(ewma(spans, span) / one_bar)
+    if "volume" in panel:
+        surge = np.log(bars.volume / ewma(bars.volume, halflife))
+        yield ewma(surge, 1)
+        yield _in_season(surge, panel.bar, timing)
+
+
+def _in_season(values: Array, bar: str, timing: Timing) -> Array:
+    """The mean over the label's bars one to four quarters ago: earnings come round again."""
+    total, margin = np.zeros(values.shape, np.float32), int(bar == "daily")
+    near = np.nan_to_num(ts_mean(values, timing.horizon + 2 * margin, 1), copy=False)
+    for quarters in range(1, 5):
+        if 0 < (ago := quarters * _QUARTER.get(bar, 0) - timing.maturity - margin) < len(values):
+            total[ago:] += near[:-ago]
+    return total / np.float32(4)

@@ -27,6 +27,7 @@ _SCORES = {
     "crps": ("CRPS", ".4f"),
     "nll": ("Negative log likelihood", ".3f"),
     "interval_score_90": ("Interval score, 90%", ".4f"),
+    "interval_score_90_both_skewed": ("The same, if the rival may skew too", ".4f"),
     "rmse": ("Root mean squared error", ".2%"),
 }
 _ASSETS, _BAND_BARS, _FACTORS = 8, 500, 20
@@ -59,7 +60,7 @@ def skill_section(result: RunRecord) -> Section:
         "Forecast skill",
         [_ic(result), _quantiles(result.quantiles), *_selective(result.selective), _factors(result.factors)],
         f"Mu forecasts each name's {horizon}-bar return against the universe's mean. IC is its correlation "
-        "with what followed.",
+        "with what followed, among the names that could have been traded.",
     )
 
 
@@ -154,6 +155,7 @@ def _diagnostics(diagnostics: pd.DataFrame) -> list[Table]:
     scores = [
         (label, number(rows[name]["value"], spec), number(rows[name]["ewma"], spec))
         for name, (label, spec) in _SCORES.items()
+        if name in rows
     ]
     tracks = [
         (

@@ -5,6 +5,7 @@ from typing import Any
 from bfx.report.pages.answers import run_answers
 from bfx.report.pages.blocks import Notes
 from bfx.report.pages.forecast_sections import calibration_section, skill_section
+from bfx.report.pages.importance_section import importance_section
 from bfx.report.pages.origin import data_line, footer_of, record_section
 from bfx.report.pages.page import render_page, render_snippet
 from bfx.report.pages.returns_sections import controls_section, returns_section
@@ -22,6 +23,7 @@ def run_page(result: RunRecord) -> str:
         controls_section(result),
         calibration_section(result),
         skill_section(result),
+        importance_section(result),
         trading_section(result),
         record_section(manifest, result.problems),
     ]

@@ -40,6 +40,7 @@ class RunRecord:
     exposures: pd.DataFrame
     capacity: pd.DataFrame
     liquidity: pd.DataFrame
+    importance: pd.DataFrame
     problems: pd.DataFrame
 
     @property

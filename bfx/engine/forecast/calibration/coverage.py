@@ -14,7 +14,7 @@ def tally_intervals(errors: Array, sigma: Array, widths: Array, fifths: Array) -
 
     The interval score is the width, plus 2 / (1 - level) times the distance by which the interval missed.
     """
-    shape = (len(errors), GROUPS, len(LEVELS))
+    shape = (len(errors), GROUPS, len(LEVELS), 2)
     return _tally(errors, sigma, np.broadcast_to(widths, shape).copy(), fifths)
 
 
@@ -47,9 +47,10 @@ def _tally(errors: Array, sigma: Array, widths: Array, fifths: Array) -> Array:
             size, group = abs(errors[t, i]), fifths[t, i]
             if size < np.inf and sigma[t, i] >= 0:
                 for k in range(len(LEVELS)):
-                    half = widths[t, group, k] * sigma[t, i]
+                    below, above = widths[t, group, k, 0] * sigma[t, i], widths[t, group, k, 1] * sigma[t, i]
+                    miss = size - (above if errors[t, i] > 0 else below)
                     totals[t, group, k, COUNT] += 1
-                    totals[t, group, k, COVERED] += size <= half
-                    totals[t, group, k, WIDTH] += 2 * half
-                    totals[t, group, k, SCORE] += 2 * half + penalty[k] * max(size - half, 0.0)
+                    totals[t, group, k, COVERED] += miss <= 0
+                    totals[t, group, k, WIDTH] += below + above
+                    totals[t, group, k, SCORE] += below + above + penalty[k] * max(miss, 0.0)
     return totals

@@ -31,7 +31,8 @@ class Evaluation:
     """Arrays are (date, asset) float32 on the forecast's rows.
 
     Intervals learn from `observed`, the returns as the data showed them at the time. Scores use `realized`,
-    the same with bad ticks taken out, which takes hindsight.
+    the same with bad ticks taken out, which takes hindsight. Intervals are judged on every member, and mu
+    only on the returns that could have been had.
     """
 
     forecast: Forecast
@@ -41,6 +42,7 @@ class Evaluation:
     volatility: Array
     timing: Timing
     conformal: bool = True
+    fillable: Array | None = None  # Whether the order could have been filled. None if all could.
 
     @cached_property
     def intervals(self) -> Intervals:
@@ -64,7 +66,7 @@ class Evaluation:
 
     def calibration(self, held: Array) -> pd.DataFrame:
         """Coverage by level and slice: calibrated, raw, epistemic alone, and conformal EWMA."""
-        forecast, gaussian = self.forecast, half_widths(self._gaussian, LEVELS)[:, None]
+        forecast, gaussian = self.forecast, _symmetric(self._gaussian)
         epistemic = forecast.sigma * _NAN if forecast.sigma_epistemic is None else forecast.sigma_epistemic
         variants = {
             "": (self._errors, forecast.sigma, self.intervals.widths),
@@ -85,19 +87,24 @@ class Evaluation:
         """One figure a row, beside the same for a zero-mean forecast with EWMA volatility."""
         forecast, horizon, nan = self.forecast, self.timing.horizon, float("nan")
         ewma_scores = score_dates(self._outcomes, self.volatility, self._gaussian)
-        ewma_tally = tally_intervals(self._outcomes, self.volatility, self._ewma_widths, self._fifths)
-        interval_scores = [
-            _ratio(*tally[:, :, _NINETY].sum(axis=(0, 1))[[SCORE, COUNT]])
-            for tally in (self._tally, ewma_tally)
-        ]
+        rivals = (
+            tally_intervals(self._outcomes, self.volatility, widths, self._fifths)
+            for widths in (self._ewma_widths, self._yardstick(tilted=True))
+        )
+        own, symmetric, tilted = (
+            _ratio(*tally[:, :, _NINETY].sum(axis=(0, 1))[[SCORE, COUNT]]) for tally in (self._tally, *rivals)
+        )
         errors = [self._row_mean(cs_mean(np.square(e))[:, 0]) ** 0.5 for e in (self._errors, self._outcomes)]
+        everyone = daily_correlation(self._rank(forecast.mu), self._rank(self.realized))
         rows = [
             ("crps", self._row_mean(self._scores[0]), self._row_mean(ewma_scores[0]), nan),
             ("nll", self._row_mean(self._scores[1]), self._row_mean(ewma_scores[1]), nan),
-            ("interval_score_90", *interval_scores, nan),
+            ("interval_score_90", own, symmetric, nan),
+            ("interval_score_90_both_skewed", own, tilted, nan),
             ("rmse", *errors, nan),
             ("ic", known_mean(self._ic), nan, overlap_error(self._ic, horizon)),
             ("rank_ic", known_mean(self._rank_ic), nan, overlap_error(self._rank_ic, horizon)),
+            ("rank_ic_all_members", known_mean(everyone), nan, overlap_error(everyone, horizon)),
         ]
         for name, other in (
             ("abs_error", np.abs(self._errors)),
@@ -129,9 +136,7 @@ class Evaluation:
 
     def quantiles(self) -> pd.DataFrame:
         """Mean forecast and outcome in each tenth of mu, lowest first."""
-        count, mu, realized = (
-            _sums_by_tenth(self._mu_ranks, self.forecast.mu, self.realized).sum(axis=0).T[:3]
-        )
+        count, mu, realized = _sums_by_tenth(self._mu_ranks, self.forecast.mu, self._earned).sum(axis=0).T[:3]
         table = pd.DataFrame({"quantile": np.arange(1, _TENTHS + 1), "mu": mu, "realized": realized})
         table[["mu", "realized"]] = table[["mu", "realized"]].div(count, axis=0)
         return table.assign(n=count.astype(np.int64))
@@ -140,7 +145,7 @@ class Evaluation:
         """RMSE and IC among the names with the lowest sigma, against the share kept."""
         rows = []
         for kind, ranks in self._sigma_ranks.items():
-            kept = _sums_by_tenth(ranks, self.forecast.mu, self.realized).cumsum(axis=1)
+            kept = _sums_by_tenth(ranks, self.forecast.mu, self._earned).cumsum(axis=1)
             for tenth in range(_TENTHS):
                 n, x, y, xx, yy, xy = kept[:, tenth].T
                 with np.errstate(all="ignore"):
@@ -168,6 +173,10 @@ class Evaluation:
         return np.where(np.isnan(self.forecast.mu), _NAN, self.realized)
 
     @cached_property
+    def _earned(self) -> Array:
+        return self._outcomes if self.fillable is None else np.where(self.fillable, self._outcomes, _NAN)
+
+    @cached_property
     def _fifths(self) -> Array:
         return volatility_fifths(np.where(np.isnan(self.forecast.mu), _NAN, self.volatility))
 
@@ -177,12 +186,15 @@ class Evaluation:
 
     @cached_property
     def _raw_widths(self) -> Array:
-        return half_widths(self.forecast.degrees, LEVELS)[:, None]
+        return _symmetric(self.forecast.degrees)
 
     @cached_property
     def _ewma_widths(self) -> Array:
+        return self._yardstick(tilted=False)
+
+    def _yardstick(self, tilted: bool) -> Array:
         errors = np.where(np.isnan(self.forecast.mu), _NAN, self.observed)
-        return conformal_widths(errors, self.volatility, self._gaussian, self._fifths, self.timing)
+        return conformal_widths(errors, self.volatility, self._gaussian, self._fifths, self.timing, tilted)
 
     @cached_property
     def _tally(self) -> Array:
@@ -194,7 +206,7 @@ class Evaluation:
 
     @cached_property
     def _mu_ranks(self) -> Array:
-        return self._rank(self.forecast.mu)
+        return cs_rank(np.where(np.isnan(self._earned), _NAN, self.forecast.mu))
 
     @cached_property
     def _sigma_ranks(self) -> dict[str, Array]:
@@ -208,11 +220,16 @@ class Evaluation:
 
     @cached_property
     def _ic(self) -> Array:
-        return daily_correlation(self.forecast.mu, self.realized)
+        return daily_correlation(self.forecast.mu, self._earned)
 
     @cached_property
     def _rank_ic(self) -> Array:
-        return daily_correlation(self._mu_ranks, self._rank(self.realized))
+        return daily_correlation(self._mu_ranks, cs_rank(self._earned))
+
+
+def _symmetric(degrees: Array) -> Array:
+    """(date, 1, level, side) widths."""
+    return np.repeat(half_widths(degrees, LEVELS)[:, None, :, None], 2, axis=3)
 
 
 def _ratio(total: float, count: float) -> float:
@@ -225,7 +242,7 @@ def _sums_by_tenth(ranks: Array, xs: Array, ys: Array) -> Array:
     sums = np.zeros((len(ranks), _TENTHS, 6))
     for t in range(len(ranks)):
         for i in range(ranks.shape[1]):
-            if not np.isnan(ranks[t, i]):
+            if not np.isnan(ranks[t, i] + ys[t, i]):
                 x, y, tenth = np.float64(xs[t, i]), np.float64(ys[t, i]), int(ranks[t, i] * _TENTHS)
                 for k, term in enumerate((1.0, x, y, x * x, y * y, x * y)):
                     sums[t, tenth, k] += term

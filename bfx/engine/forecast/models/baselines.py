@@ -12,6 +12,7 @@ from bfx.kernels import Array
 from bfx.parameters import parameter
 
 _CHUNK = 16_384
+_ROWS_PER_INPUT = 100
 
 
 @dataclass(frozen=True)
@@ -19,14 +20,18 @@ class Ridge(Noisy):
     """Bayesian linear regression. The epistemic part is the posterior deviation of the mean."""
 
     penalty: float = parameter(0.05, "Prior precision of the slopes, per training row", above=0)
+    rows: int = parameter(300_000, "Most training rows, evenly spread over the window", least=100)
 
     def fit(self, samples: Samples) -> Predictor:
+        samples = samples.spread(self.rows)
         gram, moment = np.zeros((samples.width, samples.width)), np.zeros(samples.width)
         for start in range(0, len(samples), _CHUNK):
             chunk = samples.select(slice(start, start + _CHUNK))
             gram += chunk.x.T @ chunk.x
             moment += chunk.x.T @ chunk.y
-        inverse = np.linalg.inv(gram + self.penalty * len(samples) * np.eye(samples.width))
+        # A small window gets a larger one's prior: few rows are no reason to expect larger slopes.
+        precision = self.penalty * max(len(samples), _ROWS_PER_INPUT * samples.width * samples.maturity)
+        inverse = np.linalg.inv(gram + precision * np.eye(samples.width))
         slopes = (inverse @ moment).astype(np.float32)
         # Overlapping labels repeat one another, so the rows count for that many times fewer.
         root = np.linalg.cholesky(samples.maturity * inverse).astype(np.float32)

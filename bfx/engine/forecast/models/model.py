@@ -8,6 +8,7 @@ from bfx.engine.forecast.samples import Query, Samples
 from bfx.kernels import Array
 from bfx.parameters import parameter
 
+Noise = Literal["head", "cluster", "constant"]
 _FEWEST_STEPS = 30
 
 
@@ -45,8 +46,8 @@ class Model(Protocol):
 class Noisy:
     """The setting that every built-in model shares."""
 
-    noise: Literal["head", "constant"] = parameter(
-        "head", "Return noise: a Student-t scale fitted per row, or one Gaussian width"
+    noise: Noise = parameter(
+        "head", "Return noise: a Student-t scale for each row or group of like names, or one Gaussian width"
     )
 
 
@@ -56,7 +57,7 @@ class Trained(Noisy):
 
     steps: int | None = parameter(
         None,
-        "Gradient steps per window (default: 400, or up to 1,000 on short horizons)",
+        "Gradient steps per window (default: 350, or up to 1,000 on short horizons)",
         least=1,
         most=1_000_000,
     )
@@ -65,10 +66,32 @@ class Trained(Noisy):
     )
     batch: int = parameter(1024, "Rows per step", least=2, most=65_536)
     learning_rate: float = parameter(5e-3, "Peak step size of AdamW", above=0)
-    weight_decay: float = parameter(2.0, "Decoupled weight decay", least=0)
+    weight_decay: float = parameter(1.0, "Decoupled weight decay", least=0)
     width: int = parameter(64, "Units in the first hidden layer", least=2, most=2048)
 
     def steps_for(self, samples: Samples) -> int:
         # Short labels overlap less, so the same rows have more to teach.
-        steps = self.steps or min(max(2400 // samples.maturity, 400), 1000)
+        steps = self.steps or min(max(2100 // samples.maturity, 350), 1000)
         return min(steps, max(round(self.epochs * len(samples) / self.batch), _FEWEST_STEPS))
+
+
+@dataclass(frozen=True)
+class WithBackbone(Trained):
+    """The settings of a network that can read each name's recent bars as well as its factors."""
+
+    backbone: Literal["mlp", "gru", "transformer"] = parameter(
+        "mlp", "Factors alone, or with recent bars read by a recurrent or an attention layer"
+    )
+    bars: int = parameter(20, "Recent bars that a gru or transformer reads", least=1, most=256)
+    patch: int = parameter(5, "Bars that make one step of their sequence", least=1, most=256)
+
+    @property
+    def steps_in_sequence(self) -> int:
+        return -(-self.bars // self.patch)
+
+
+def bars_read_by(model: object) -> int:
+    """How many recent bars follow the factors among a model's inputs."""
+    if isinstance(model, WithBackbone) and model.backbone != "mlp":
+        return model.steps_in_sequence * model.patch
+    return 0

@@ -5,15 +5,18 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from bfx.engine.forecast.groups import group_centres, membership
 from bfx.engine.forecast.models.context import Episodes, Memory, band_edges
-from bfx.engine.forecast.models.model import Prediction, Predictor, Trained
-from bfx.engine.forecast.models.remoteness import Remoteness
+from bfx.engine.forecast.models.model import Prediction, Predictor, RowWise, Trained
+from bfx.engine.forecast.models.remoteness import REFERENCE_ROWS, Remoteness
 from bfx.engine.forecast.samples import Query, Samples
+from bfx.kernels import Array
 from bfx.parameters import parameter
 
 if TYPE_CHECKING:
     from bfx.engine.forecast.networks.panel_processes import PanelProcess
 
+_PRIOR_ROWS = 50  # With a label of 0, in each reference point
 _CONTEXTS_PER_WINDOW = 4  # With fewer that do not overlap, training cannot tell what a context is worth.
 
 
@@ -38,8 +41,7 @@ class _Process(Trained):
         batches = episodes.batches(self.batch, np.random.default_rng(samples.seed))
         train(network, batches, self.steps_for(samples), self.learning_rate, self.weight_decay)
         _, _, noise, hidden = network.predict(*episodes.reference())
-        # Overlapping labels repeat one another, so the rows count for that many times fewer.
-        typical = float(np.square(noise).mean()) * min(self.width * samples.maturity / len(samples), 1)
+        typical = _typical_doubt(noise, self.width, samples)
         return _Fitted(network, Memory(episodes), Remoteness.fit(hidden), typical)
 
     def network(self, episodes: Episodes) -> "PanelProcess":
@@ -98,6 +100,42 @@ class Anp(_Process):
         samples, edges = episodes.samples, episodes.edges
         ages = (samples.maturity + (edges[:-1] + edges[1:] - 1) / 2).tolist()
         return AttentivePanelProcess(episodes.encoder.basis, ages, self.width, samples.seed, samples.device)
+
+
+@dataclass(frozen=True)
+class Fnp(Trained):
+    """A functional neural process (Louizos et al., 2019): each name listens to the reference points near it.
+
+    One label is mostly noise, so a reference point is the centre of a group of like training rows, with
+    their mean label. The epistemic part is the latent value's deviation, which rises as parents grow few.
+    """
+
+    references: int = parameter(64, "Reference points", least=2, most=1024)
+
+    def fit(self, samples: Samples) -> Predictor:
+        from bfx.engine.forecast.networks.functional_process import FunctionalProcess
+        from bfx.engine.forecast.networks.training import train
+
+        some, more = samples.spread(REFERENCE_ROWS // 2).x, samples.spread(4 * REFERENCE_ROWS)
+        points = group_centres(some, self.references, samples.seed)
+        members = membership(more.x, points)
+        labels = more.y @ members / (members.sum(axis=0) + _PRIOR_ROWS)
+        network = FunctionalProcess(points, labels, some, self.width, samples.seed, samples.device)
+        batches = samples.batches(self.batch, np.random.default_rng(samples.seed))
+        train(network, batches, self.steps_for(samples), self.learning_rate, self.weight_decay)
+        _, noise, variance = network.predict(some)
+        typical = _typical_doubt(noise, self.width, samples) / variance.mean()
+
+        def predict(x: Array) -> Prediction:
+            mean, noise, variance = network.predict(x)
+            return Prediction(mean, np.sqrt(typical * variance), noise)
+
+        return RowWise(predict)
+
+
+def _typical_doubt(noise: Array, width: int, samples: Samples) -> float:
+    """The mean's variance in a linear model of that width. Overlapping labels count for less."""
+    return float(np.square(noise).mean()) * min(width * samples.maturity / len(samples), 1)
 
 
 @dataclass(frozen=True)

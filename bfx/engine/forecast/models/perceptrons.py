@@ -5,8 +5,17 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from bfx.engine.forecast.models.model import Prediction, Predictor, RowWise, Trained
+from bfx.engine.forecast.models.model import (
+    Noise,
+    Prediction,
+    Predictor,
+    RowWise,
+    Trained,
+    WithBackbone,
+    bars_read_by,
+)
 from bfx.engine.forecast.models.remoteness import REFERENCE_ROWS, Remoteness
+from bfx.engine.forecast.recent_bars import CHANNELS
 from bfx.engine.forecast.samples import Samples
 from bfx.kernels import Array
 from bfx.parameters import parameter
@@ -16,7 +25,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class McDropout(Trained):
+class McDropout(WithBackbone):
     """A perceptron that keeps dropout on, and averages over its masks (Gal and Ghahramani, 2016).
 
     The spread over masks grows with |mu|, so a gate on it drops the best signals. By default the epistemic
@@ -50,7 +59,7 @@ class McDropout(Trained):
 
 
 @dataclass(frozen=True)
-class Ensemble(Trained):
+class Ensemble(WithBackbone):
     """Perceptrons from different starts and batches. The epistemic part is their disagreement."""
 
     members: int = parameter(4, "Networks", least=2, most=100)
@@ -71,7 +80,7 @@ class Ensemble(Trained):
 class Mlp(Trained):
     """A deterministic perceptron with a constant band. It has no epistemic part."""
 
-    noise: Literal["head", "constant"] = parameter("constant", "Return noise, as for mc-dropout")
+    noise: Noise = parameter("constant", "Return noise, as for mc-dropout")
 
     def fit(self, samples: Samples) -> Predictor:
         network = _trained(self, samples, 0.0, samples.seed)
@@ -80,9 +89,16 @@ class Mlp(Trained):
 
 def _trained(settings: Trained, samples: Samples, dropout: float, seed: int) -> "DropoutNetwork":
     from bfx.engine.forecast.networks.dropout import DropoutNetwork
+    from bfx.engine.forecast.networks.sequences import SequenceNetwork
     from bfx.engine.forecast.networks.training import train
 
-    network = DropoutNetwork(samples.width, settings.width, dropout, seed, samples.device)
+    shape = samples.width, settings.width, dropout, seed, samples.device
+    if isinstance(settings, WithBackbone) and bars_read_by(settings):
+        network: DropoutNetwork = SequenceNetwork(
+            settings.backbone, settings.steps_in_sequence, settings.patch * CHANNELS, *shape
+        )
+    else:
+        network = DropoutNetwork(*shape)
     batches = samples.batches(settings.batch, np.random.default_rng(seed))
     train(network, batches, settings.steps_for(samples), settings.learning_rate, settings.weight_decay)
     return network

@@ -61,6 +61,10 @@ class DropoutNetwork(Network):
         torch.mm(error1.T, x, out=dw1)
         torch.sum(error1, 0, out=db1)
 
+    def input_gradient(self, inputs: slice) -> Tensor:
+        """Of the last batch's loss, for a network that feeds this one."""
+        return self._layers[2] @ self.first.weight[:, inputs]
+
     @torch.no_grad()
     def predict(
         self, x: Array, masks: tuple[Tensor, Tensor] | None = None, with_variance: bool = True
@@ -109,5 +113,5 @@ class DropoutNetwork(Network):
     @cached_property
     def _weights_and_gradients(self) -> tuple[list[Tensor], list[Tensor]]:
         """Plain tensors, since looking each up through nn.Module costs as much as a small operation."""
-        parameters = list(self.parameters())
+        parameters = [own for layer in (self.first, self.second, self.last) for own in layer.parameters()]
         return [own.detach() for own in parameters], [cast(Tensor, own.grad) for own in parameters]
