@@ -40,6 +40,16 @@ REAL_LOSSES = {
     "made good in steps": moved(moved(DAILY, 0.7, 60, 62), 0.7, 60, 64),
     "a bare close": moved(DAILY, 0.01, 60)[["date", "asset", "close"]],
     "volume does not follow": moved(DAILY, 0.5, 60),
+    "volume triples and stays": moved(DAILY, 0.5, 60, volume=3),
+    "volume surges, then doubles": moved(SPLIT, 1, 60, 60, volume=2.8),
+    "after a week's halt": without(SPLIT, 54, 59, ["S001"]),
+    "on the last bar": moved(DAILY, 0.5, 99, volume=2),
+    "with the whole market": DAILY.assign(
+        **{name: DAILY[name] * np.where(DAILY.index < 600, 1, 0.5) for name in PRICES},
+        volume=DAILY["volume"] * np.where(DAILY.index < 600, 1, 2),
+    ),
+    "just before a delisting": without(moved(DAILY, 0.2, 60, volume=6), 62, 99, ["S001"]),
+    "in a last close alone": without(DAILY.assign(close=moved(DAILY, 0.1, 60)["close"]), 61, 99, ["S001"]),
     "said to be adjusted": SPLIT.assign(adj_close=SPLIT["close"] * 0.9),
     "one tick of a penny stock": moved(COARSE, 0.5, 60, 62),
 }

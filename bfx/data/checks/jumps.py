@@ -30,6 +30,7 @@ class Jump(NamedTuple):
     market: float  # The other assets' mean move.
     noise: float  # About one standard deviation of this asset's moves nearby.
     history: int  # Bars traded among the neighbours before it.
+    afterlife: int  # And among those after it.
     halt: int  # Bars since the last trade.
     bar_range: float  # High over low.
     untraded: float  # The part of the move that lies outside the bar's range.
@@ -43,7 +44,7 @@ class Jump(NamedTuple):
 
     def at_the_time(self) -> "Jump":
         """Without what only later bars show."""
-        return self._replace(noise=self.earlier_noise, volume_shift=np.nan)
+        return self._replace(noise=self.earlier_noise, volume_shift=np.nan, afterlife=0)
 
     @property
     def own_move(self) -> float:
@@ -109,6 +110,7 @@ def _evidence(panel: Panel, prices: Array, places: Array, market: Array) -> tupl
     return (
         *(rows, assets, price, np.log(price / previous), market, noise),
         np.isfinite(moves_before).sum(axis=1),
+        np.isfinite(moves_after).sum(axis=1),
         rows - last_traded - 1,
         np.log(high / low),
         np.log(np.where(rose, low / previous, previous / high)),

@@ -93,7 +93,9 @@ def _bad_run(jumps: list[Jump], panel: Panel) -> tuple[int, int]:
         miss = min(abs(left), abs(sum(jump.move for jump in jumps[:used])))
         if miss < min(0.25 * abs(first.move), max(5 * first.noise, 0.1 * abs(first.move))):
             return (back.row, used) if _is_bad_excursion(first, back, used - 1, panel) else (0, 1)
-    if first.outside_its_bar and not np.isfinite(panel.close[first.row + 1 :, first.asset]).any():
+    later = panel.close[first.row + 1 :, first.asset]
+    payout = first.move < 0 and len(later) > 0  # A failed name's last close may be what its holders got.
+    if first.outside_its_bar and not payout and not np.isfinite(later).any():
         return first.row + 1, 1
     return 0, 1
 

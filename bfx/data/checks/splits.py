@@ -17,7 +17,8 @@ from bfx.kernels import Array
 _RATIOS = (1.5, 2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 25, 30, 40, 50, 100, 1000)
 _STEPS = [(log(ratio), ratio) for ratio in _RATIOS]
 _SCALED = ("close", "open", "high", "low", "vwap", "limit_up", "limit_down")
-_LEAST_HISTORY = 10
+_LEAST_HISTORY, _LEAST_AFTERLIFE = 10, 5
+_MARKET_CRASH = 0.1  # Companies do not all split on one day.
 _LONGEST_SPIKE = 20  # Bars
 _SUSPECT_SIGMAS = 8.0  # Lower than for a repair: ignoring a real move costs a signal, and hides no loss.
 _UNIT = 100
@@ -143,8 +144,16 @@ def _is_borne_out(jump: Jump, shares: float) -> bool:
     vast = shares <= 0.1 or (shares >= _UNIT and _is_full_bar(jump))
     if vast and jump.sigmas >= 2 * FREAK_SIGMAS and (not jump.halt or not isnan(jump.surge)):
         return True
+    if abs(jump.market) > _MARKET_CRASH or (shares > 1 and _may_be_a_crash(jump, shares)):
+        return False
     plain = _is_full_bar(jump) and jump.halt < LONG_HALT
     return volume_follows(jump, shares) and (plain or abs(log(shares)) > log(1.9))
+
+
+def _may_be_a_crash(jump: Jump, shares: float) -> bool:
+    """Bad news raises volume too, but by more at first. It also follows halts, and ends listings."""
+    heavy = jump.surge > 2 * max(jump.volume_shift, shares) or jump.volume_shift > 1.35 * shares
+    return heavy or jump.halt >= LONG_HALT or jump.afterlife < _LEAST_AFTERLIFE
 
 
 def _is_wide(jump: Jump) -> bool:
