@@ -135,6 +135,20 @@ def test_a_stamp_no_later_than_the_prices_own_counts_on_that_bar():
         assert buy(table, f"2018-01-09 {time}", lag=0).trades["date"][0].day == day
 
 
+def test_a_later_time_stamp_does_not_move_earlier_dates_on_round_the_clock_bars():
+    panel = read_panel(pd.DataFrame({"000001": 1.0}, pd.date_range("2024-01-04", periods=200, freq="h")))
+    later = REPORTS[:2].assign(date=["2024-01-04", "2024-01-09 10:00"])
+    assert_array_equal(join_as_of(panel, later, ["roe"], 0)["roe"][:25, 0], [NAN] * 24 + [1])
+
+
+def test_two_books_on_a_later_day_do_not_break_up_an_earlier_one():
+    book = equal_weights(table := bar_table(3, 30))
+    book["date"] += pd.to_timedelta([1, 2, 3], "s")
+    later = pd.DataFrame({"date": pd.to_datetime(["2018-02-01 10:00", "2018-02-01 14:00"]), "weight": 1.0})
+    trades = bfx.backtest(table, weights=pd.concat([book, later.assign(asset="S001")])).trades
+    assert (trades["date"] < "2018-02-01").sum() == 3
+
+
 def test_names_stamped_one_after_another_are_one_book():
     book = equal_weights(table := bar_table(3, 30))
     book["date"] += pd.to_timedelta([1, 2, 3], "s")
@@ -202,6 +216,9 @@ def test_daily_amounts_add_up_to_a_weekly_bar():
         ("B", lambda index: index.resample("W").last()),
         ("B", lambda index: index.drop(index.index[40:140])),
         ("B", lambda index: index[60:]),
+        ("B", lambda index: index.resample("W-MON", label="left", closed="left").last()),
+        ("B", lambda index: index[index.index.day_of_week == 0]),
+        ("D", lambda index: index[index.index.day == 1]),
         ("BME", lambda index: index.resample("ME").last()),
         ("BME", lambda index: index.resample("MS").last()),
         ("W-FRI", lambda index: index.resample("W").last()),

@@ -113,6 +113,16 @@ def test_a_repeated_or_partial_last_bar_is_not_a_new_day(extra):
     assert "not a new bar" in found.manifest["notes"][1]
 
 
+def test_a_live_quote_does_not_split_daily_bars_by_their_closing_times():
+    closes = TABLE.assign(
+        date=TABLE["date"] + pd.to_timedelta(np.where(TABLE["asset"] < "S010", 15, 16), "h")
+    )
+    live = LAST.assign(date=DATES[-1] + pd.Timedelta(hours=11), close=1.0)
+    panel = bfx.read_panel(pd.concat([closes, live]))
+    assert panel.digest() == bfx.read_panel(TABLE).digest()
+    assert panel.set_aside["problem"].tolist() == ["second quote"] * len(live)
+
+
 def test_a_half_downloaded_last_bar_delists_nothing():
     result = bfx.backtest(TABLE[:-12], weights=equal_weights(TABLE))
     assert result.returns["date"].iloc[-1] == DATES[-2] and len(result.trades) == 20

@@ -89,6 +89,36 @@ def test_prices_that_already_hold_their_factor_show_it_at_splits():
     assert_same_returns(read_panel(table(close=TRUE, adj_factor=FACTOR)))
 
 
+def test_one_faulty_factor_does_not_cost_every_name_its_dividends():
+    factor = np.where(np.arange(200)[:, None] % 25 == 24, 1.03, np.ones(6)).cumprod(axis=0)
+    faulty = factor * np.where((np.arange(200)[:, None] > 180) & (np.arange(6) == 0), 2, 1)
+    assert_allclose(read_panel(table(close=TRUE / factor, adj_factor=faulty)).close[:180], TRUE[:180])
+
+
+def test_a_factor_that_steps_in_a_halt_or_a_day_late_still_adjusts():
+    def read(close, factor, volume):
+        return read_panel(pd.DataFrame({"close": close, "adj_factor": factor, "volume": volume}, DATES[:6]))
+
+    assert_allclose(read([8, 8, 8, 8, 4, 4], [1, 1, 2, 2, 2, 2], [1, 0, 0, 0, 1, 1]).close, 8)
+    assert read([8, 8, 4, 4, 4, 4], [1, 1, None, 2, 2, 2], 1).close[-1] == 8
+
+
+def test_falls_that_the_limits_allow_are_not_refused():
+    def read(code, dates):
+        close = np.r_[100, 78, 80, 81.0]
+        frame = {"ts_code": code, "close": close, "vol": 100, "amount": close * 10, "date": dates}
+        return read_panel(pd.DataFrame(frame)).close[1]
+
+    assert read("688001.SH", DATES[:4]) == 78  # The days after a listing
+    assert read("600001.SH", DATES[[0, 3, 4, 5]]) == 78  # Three days' moves
+
+
+def test_a_close_of_zero_is_a_total_loss_though_the_ticker_is_used_again():
+    close = QUOTED.copy()
+    close[50, 0], close[51:120, 0] = 0, np.nan
+    assert np.argwhere(read_panel(table(adj_close=close))["delisting_return"] == -1).tolist() == [[50, 0]]
+
+
 @pytest.mark.parametrize("divided", [True, False])
 @pytest.mark.parametrize("bars", [25, 200])  # Without a split, only whole numbers tell the two apart.
 def test_qlib_volume_and_indices(tmp_path: Path, divided, bars):

@@ -58,7 +58,8 @@ def place(table: Keyed, panel: Panel) -> Placement:
     timed = np.asarray(stamps != days)
     if panel.bar == "intraday":
         # A date without a time is known once that day has ended. Among times, midnight may be a bar.
-        stamps = stamps.where(timed | (timed.any() & stamps.isin(bars)), stamps + _DAY)
+        among_times = days.isin(days[timed]) | np.r_[False, timed[:-1]]
+        stamps = stamps.where(timed | (among_times & stamps.isin(bars)), stamps + _DAY)
     elif panel.times_of_day is not None:
         stamps = stamps.where(~np.asarray(stamps - days <= panel.times_of_day.reindex(days).to_numpy()), days)
     if panel.bar == "monthly":
@@ -69,19 +70,24 @@ def place(table: Keyed, panel: Panel) -> Placement:
     return Placement(table, panel, np.asarray(bars.searchsorted(stamps)), in_days(stamps), positions)
 
 
-def shared_bars(series: Panel, panel: Panel) -> Array:
-    """(bar,) the row of `series` that closed when the bar did, or -1. For scoring: it may look ahead."""
+def shared_bars(series: Panel, panel: Panel) -> list[Array]:
+    """(bar,) the row of `series` that closed when the bar did, or -1. For scoring: it may look ahead.
+
+    There are two answers where dates may be labels, as Yahoo's 1st of the month and Monday are.
+    """
     if series.bar == panel.bar == "intraday":
         require_same_clock(series.utc_offsets, panel)
-        return _last_with(series.dates, panel.dates)
+        return [_last_with(series.dates, panel.dates)]
     own, bars = series.dates.normalize(), panel.dates.normalize()
-    if any(one.bar == "monthly" and (one.dates.day == 1).all() for one in (series, panel)):
-        return _last_with(own.to_period("M"), bars.to_period("M"))  # Labels, as Yahoo's months have
     # A date on a weekend is a week's or a month's label, and stands for the Friday before.
     rows = _last_with(own, bars)
     if not _trades_on_weekends(series) and not _trades_on_weekends(panel):
         rows = _last_with(_last_weekday(own), _last_weekday(bars))
-    return rows
+    if any(one.bar == "monthly" and (one.dates.day == 1).all() for one in (series, panel)):
+        return [_last_with(own.to_period("M"), bars.to_period("M")), rows]
+    if any(one.bar == "weekly" and (one.dates.day_of_week == 0).all() for one in (series, panel)):
+        return [rows, _last_with(own.to_period("W"), bars.to_period("W"))]
+    return [rows]
 
 
 def asset_positions(panel: Panel, table: Keyed) -> Array:

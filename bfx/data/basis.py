@@ -3,16 +3,24 @@
 import numpy as np
 import pandas as pd
 
+from bfx.data.calendar import weekdays_between
 from bfx.kernels import Array
 
 Columns = dict[str, Array]
 
 SHARE_CHANGE = np.log(1.19)  # A step this large in an adjustment is more than a dividend.
 _CLEAR_SPLIT = np.log(1.45)  # And this large, it shows in volume.
+_GONE_FOR_GOOD = 12  # Bars without a row after a close of zero
 _VOLUME_NOISE = 0.3  # How much a month's log volume differs from the month before's
 
 # The power of ten in amount / (volume x price) -> what volume and amount are short by. -1 is Tushare's.
 _UNITS = {-1: (100, 1000), 2: (100, 1), 3: (1000, 1)} | {-power: (1, 10**power) for power in range(2, 8)}
+FACTOR_KINDS = {
+    "multiplies": "multiplies the prices",
+    "divides": "divides the prices",
+    "event": "states each event alone",
+    "applied": "is already in the prices",
+}
 _WIDEST_LIMITS = {"60": 0.1, "00": 0.1, "30": 0.2, "68": 0.2}  # By the start of an A-share's code
 
 
@@ -62,23 +70,36 @@ def quoted_under(columns: Columns, factor: Array) -> Array | None:
     return columns["close"] / scales[best] if misses[best] < 0.8 * misses[0] else None
 
 
-def factor_scale(quoted: Array, factor: Array, kind: str, daily: bool) -> Array:
-    """What to multiply prices by. A factor multiplies, divides, states each `event` alone or is `applied`.
+def factor_scale(columns: Columns, factor: Array, kind: str, daily: bool) -> tuple[Array, str]:
+    """What to multiply prices by, and how the factor was read: a key of `FACTOR_KINDS`.
 
-    `kind` stands unless another leaves far smaller moves on the days of splits.
+    `kind` stands unless another leaves far smaller moves on the days of splits, and fits dividends too.
     """
-    running = carried(factor)
-    splits = daily & (np.abs(np.log(running[1:] / running[:-1])) > SHARE_CHANGE)
-    if kind == "multiplies" and not splits.any():
-        return running
-    events = np.log(np.nan_to_num(factor, nan=1.0)).cumsum(axis=0)
-    scales = {"multiplies": running, "divides": 1 / running, "event": np.exp(-events), "applied": running**0}
-    if splits.any():
-        moves = {own: quoted * scale / before(quoted * scale) for own, scale in scales.items()}
-        misses = {own: np.nansum(np.abs(np.log(move[1:][splits]))) for own, move in moves.items()}
-        best = min(misses, key=lambda own: round(misses[own], 9))
-        kind = best if 3 * misses[best] < misses[kind] else kind
-    return np.asarray(scales[kind])
+    quoted, running = columns["close"], carried(factor)
+    # A halted name repeats its last quote, and meets a new factor only when it trades again.
+    waiting = (columns["volume"] == 0) & (quoted == before(quoted)) if "volume" in columns else False
+    unknown = waiting | np.isnan(quoted)
+
+    def scale(kind: str) -> Array:
+        if kind == "event":
+            values = np.exp(-np.log(np.nan_to_num(factor, nan=1.0)).cumsum(axis=0))
+        else:
+            values = running ** {"multiplies": 1, "divides": -1, "applied": 0}[kind]
+        return carried(np.where(unknown, np.nan, values))
+
+    steps = np.abs(np.diff(np.log(stated := scale("multiplies")), axis=0))
+    if not daily or not (splits := steps > SHARE_CHANGE).any():
+        return stated if kind == "multiplies" else scale(kind), kind
+    moves = {own: np.abs(np.diff(np.log(carried(quoted * scale(own))), axis=0)) for own in FACTOR_KINDS}
+    for row, asset in np.argwhere(splits):  # A factor may be a few days out of step with its prices.
+        if (near := np.fmax.reduce(moves["applied"][max(row - 3, 0) : row + 4, asset])) > SHARE_CHANGE:
+            moves["applied"][row, asset] = near
+    misses = {own: np.nansum(move[splits]) for own, move in moves.items()}
+    best = min(misses, key=lambda own: round(misses[own], 9))
+    # Capped, so that one faulty factor cannot outvote the dividends of every other name.
+    capped = {own: np.nansum(np.minimum(moves[own][steps > 0.005], 0.1) ** 2) for own in (best, kind)}
+    kind = best if 3 * misses[best] < misses[kind] and capped[best] < capped[kind] else kind
+    return scale(kind), kind
 
 
 def split_scale(scale: Array, complete: bool) -> Array:
@@ -139,14 +160,15 @@ def unadjusted_falls(
     boards = assets.str.extract(r"(?<!\d)(60|00|30|68)\d{4}(?!\d)", expand=False)
     if not (mainland or assets[boards.notna()].str.contains(r"(?i)s[hsz]|(?<!\d)6\d{5}").any()):
         return none  # Korea's codes start with 00 too.
-    limit = np.asarray(boards.map(_WIDEST_LIMITS), float) + 0.01
+    limit = np.asarray(boards.map(_WIDEST_LIMITS), float)
     # Limits date from December 1996, and may be lifted for a new listing or after a halt.
-    next_day = (dates[1:] - dates[:-1]).days.isin([1, 2, 3, 4]) & (dates[1:] > pd.Timestamp("1996-12-16"))
-    listed = (np.cumsum(close > 0, axis=0, dtype=np.int32)[1:] > 5) | (close[0] > 0)
+    next_day = (weekdays_between(dates[:-1], dates[1:]) == 1) & (dates[1:] > pd.Timestamp("1996-12-16"))
+    # A file may start at a listing, which on STAR and ChiNext has five days without a limit.
+    listed = (np.cumsum(close > 0, axis=0, dtype=np.int32)[1:] > 5) | ((close[0] > 0) & (limit < 0.2))
     limited = next_day[:, None] & listed & (columns.get("volume", close)[:-1] != 0) & (close[1:] > 0)
     lasting = np.fmax(close[1:], np.vstack([close[2:], close[-1:]]) * 0.9)  # A bad tick comes straight back.
-    falls = limited & (lasting + 0.01 < close[:-1] * (1 - limit))
-    rises = limited & (close[1:] - 0.01 > close[:-1] * (1 + limit))
+    falls = limited & (lasting + 0.01 < close[:-1] * (0.975 - limit))
+    rises = limited & (close[1:] - 0.01 > close[:-1] * (1.01 + limit))
     least = max(1 if share_off_quote(columns) < 0.1 else 3, 3 * rises.sum(), np.sum(close > 0) / 20_000)
     return np.flatnonzero(falls) + len(assets) if falls.sum() >= least else none
 
@@ -159,8 +181,11 @@ def total_losses(close: Array, idle: Array) -> Array:
     ending = zero & priced.any(axis=0) & ~np.logical_or.accumulate(priced[::-1], axis=0)[::-1]
     first = ending & (ending.cumsum(axis=0, dtype=np.int32) == 1)
     alone = (ending.sum(axis=0) == 1) & ~zero[-1]
-    blank = first.sum(axis=1, keepdims=True) > np.maximum(priced.sum(axis=1, keepdims=True), 2)
-    return np.asarray(first & (alone | ~idle) & ~blank)
+    lost = first & (alone | ~idle)
+    for row, asset in np.argwhere((zero & ~idle & ~ending)[1:] & priced[:-1]):  # The ticker is used again.
+        lost[row + 1, asset] |= np.isnan(close[row + 2 : row + 2 + _GONE_FOR_GOOD, asset]).all()
+    blank = lost.sum(axis=1, keepdims=True) > np.maximum(priced.sum(axis=1, keepdims=True), 2)
+    return np.asarray(lost & ~blank)
 
 
 def _sampled(columns: Columns) -> Columns:

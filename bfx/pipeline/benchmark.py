@@ -28,8 +28,12 @@ def benchmark_returns(settings: Settings, market: Market, rows: slice) -> tuple[
         returns[0] = 0.0  # The run starts at this close.
         return returns, Findings()
     index = _read_index(settings)
-    own_rows = shared_bars(index, market.panel)[rows]
-    levels = np.where(own_rows >= 0, index.close[own_rows, 0], np.nan)
+    levels, *others = (
+        np.where(at >= 0, index.close[at, 0], np.nan)[rows] for at in shared_bars(index, market.panel)
+    )
+    if others:
+        moves = _weighted_mean(market)[rows]
+        levels = max(levels, *others, key=lambda own: _agreement(own, moves))
     shared = np.flatnonzero(np.isfinite(levels))
     if len(shared) < min(2, len(levels)):
         raise BfxError(
@@ -44,6 +48,16 @@ def benchmark_returns(settings: Settings, market: Market, rows: slice) -> tuple[
             f"{len(shared) - 1:,} spans between the dates that both have."
         )
     return returns, findings
+
+
+def _agreement(levels: Array, moves: Array) -> float:
+    """The correlation of an index with the market's `moves`, over its spans. Below -1 if they are few."""
+    known = np.isfinite(levels)
+    spans = np.diff([np.log(levels[known]), np.nancumsum(moves)[known]])
+    with np.errstate(all="ignore"):
+        return (
+            float(np.nan_to_num(np.corrcoef(spans)[0, 1], nan=-1)) if known.sum() > 3 else known.sum() - 5.0
+        )
 
 
 def _weighted_mean(market: Market) -> Array:

@@ -11,7 +11,7 @@ from bfx.data.calendar import LONGEST_ABSENCE, LONGEST_BREAK, in_days
 from bfx.data.checks import unread_problems
 from bfx.data.checks.problems import problem_rows
 from bfx.data.panel import Panel
-from bfx.data.readers import Keyed, read_keyed
+from bfx.data.readers import Keyed, read_weights
 from bfx.data.readers.keyed import read_forecasts
 from bfx.engine.forecast.forecast import GAUSSIAN, Forecast
 from bfx.engine.targets import Targets
@@ -87,7 +87,7 @@ def supplied_weights(settings: ForecastSettings, panel: Panel) -> Weights:
     """A listed date is a whole book. On other dates the targets are NaN, and holdings drift."""
     source = settings.weights
     assert source is not None
-    table = read_beside(settings, lambda how: read_keyed(source, ("weight",), (), how))
+    table = read_beside(settings, lambda how: read_weights(source, how))
     table = table if panel.bar == "intraday" else _one_book_a_day(table)
     weights, placed = table.columns["weight"], place(table, panel)
     bars, positions = placed.bars, placed.assets
@@ -127,11 +127,13 @@ def require_fractions(weights: Array, flag: str) -> None:
 def _one_book_a_day(table: Keyed) -> Keyed:
     """Names that were stamped one after another are one book, known when the last of them was."""
     days = table.dates.normalize()
-    by_day = pd.DataFrame(table.columns["weight"]).groupby(days)
-    if days.is_unique or by_day.count().to_numpy().max() > 1:
+    if days.is_unique:
         return table
-    last = table.dates[~days.duplicated(keep="last")]
-    return replace(table, dates=last, columns={"weight": by_day.first().to_numpy()})
+    weights = pd.DataFrame(table.columns["weight"])
+    several = weights.groupby(days).count().max(axis=1).reindex(days).to_numpy() > 1  # A name comes twice.
+    known = np.where(several, table.dates, table.dates[days.searchsorted(days, "right") - 1])
+    books = weights.groupby(known).first()
+    return replace(table, dates=pd.DatetimeIndex(books.index), columns={"weight": books.to_numpy()})
 
 
 def _checked_parts(table: Keyed) -> list[Array]:

@@ -27,6 +27,7 @@ def check_today(settings: PredictSettings, market: Market, row: int) -> Findings
         (
             *_staleness(settings, panel, row),
             *_dates_left_out(settings, market, row),
+            *_second_quotes(panel, row),
             *_thin_volume(panel, row),
             *_expired_columns(panel, row),
             *_jumps(panel, row),
@@ -72,6 +73,12 @@ def _dates_left_out(settings: PredictSettings, market: Market, row: int) -> Iter
             f"{last['date']:%Y-%m-%d} is not a new bar ({last['problem']}: {last['detail']}), "
             f"so this book is for {date:%Y-%m-%d}."
         )
+
+
+def _second_quotes(panel: Panel, row: int) -> Iterator[str]:
+    rows, date = panel.set_aside, panel.dates[row]
+    if rows is not None and (rows["date"][rows["problem"] == "second quote"].dt.normalize() == date).any():
+        yield f"A second quote on {date:%Y-%m-%d} is not a new bar, so this book uses the day's usual row."
 
 
 def _thin_volume(panel: Panel, row: int) -> Iterator[str]:

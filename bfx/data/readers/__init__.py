@@ -3,8 +3,8 @@
 source -> Table (stored columns) -> Rows (long form, by role) -> Grid (a cell for each row) -> Panel or Keyed
 """
 
-from bfx.data.readers.keyed import Keyed, read_columns, read_holdings, read_keyed
+from bfx.data.readers.keyed import Keyed, read_columns, read_holdings, read_weights
 from bfx.data.readers.options import ReadOptions, Source
 from bfx.data.readers.panels import read_panel
 
-__all__ = ["Keyed", "ReadOptions", "Source", "read_columns", "read_holdings", "read_keyed", "read_panel"]
+__all__ = ["Keyed", "ReadOptions", "Source", "read_columns", "read_holdings", "read_panel", "read_weights"]

@@ -89,7 +89,11 @@ def _adjusted(bars: Columns, role: str, values: Array, name: str, reader: Column
             return quoted
         kind = "event" if reader.vendor.name == "J-Quants" else "multiplies"
         kind = "divides" if "facpr" in spelling(name) else kind
-        values = quoted * basis.factor_scale(quoted, values, kind, daily)
+        scale, shown = basis.factor_scale(bars, values, kind, daily)
+        reader.problems.notes.extend(
+            [f"Splits show that {name!r} {basis.FACTOR_KINDS[shown]}."] * (shown != kind)
+        )
+        values = quoted * scale
     # Quotes stand until an asset's first adjusted price, and later prices continue from them.
     ratios = quoted / values
     waiting = ~np.logical_or.accumulate(ratios > 0, axis=0) & (quoted > 0)

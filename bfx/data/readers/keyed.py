@@ -33,27 +33,16 @@ class Keyed:
     sectors: tuple[str, ...] = ()  # What the numbers of a `sector` column stand for
 
 
-def read_keyed(
-    source: Source,
-    required: Sequence[str],
-    optional: Sequence[str] = (),
-    options: ReadOptions = DEFAULT_OPTIONS,
-) -> Keyed:
-    """Read the `required` columns, and those that match a name or pattern in `optional`.
-
-    A wide table will do for a single required column.
-    """
-    plain = [name for name in optional if name.isidentifier()] if required else []
-    request = Request((*required, *plain), tuple(optional), required[0] if len(required) == 1 else None)
-    return _read(source, request, required, options, keep_times=True)
+def read_weights(source: Source, options: ReadOptions = DEFAULT_OPTIONS) -> Keyed:
+    """With `weight`, which a wide table holds."""
+    return _read(source, Request(("weight",), wide="weight"), options)
 
 
 def read_forecasts(source: "Source | pd.Series[float]", options: ReadOptions = DEFAULT_OPTIONS) -> Keyed:
     """With `mu`, `sigma` and perhaps `sigma_epistemic`, or else `score` alone, which a wide table holds."""
     if isinstance(source, pd.Series):  # As a Qlib model's predict gives
         source = source.to_frame("score")
-    request = Request(("score", "mu", "sigma", "sigma_epistemic"), wide="score")
-    table = _read(source, request, (), options, keep_times=True)
+    table = _read(source, Request(("score", "mu", "sigma", "sigma_epistemic"), wide="score"), options)
     if {"mu", "sigma"} <= set(table.columns):
         return replace(table, columns={name: own for name, own in table.columns.items() if name != "score"})
     if "score" in table.columns:
@@ -67,9 +56,8 @@ def read_forecasts(source: "Source | pd.Series[float]", options: ReadOptions = D
 
 def read_holdings(source: Source, options: ReadOptions = DEFAULT_OPTIONS) -> Keyed:
     """A table of assets with their `shares` or `weight`. It needs no date column."""
-    request = Request(("shares", "weight"), wide=None, date=UNDATED)
     try:
-        return _read(source, request, (), options, keep_times=False)
+        return _read(source, Request(("shares", "weight"), wide=None, date=UNDATED), options)
     except BfxError as error:
         raise BfxError(str(error).replace(f" on {UNDATED}", "")) from None
 
@@ -82,23 +70,15 @@ def read_columns(
     stem = bare_name(Path(name_of(source)))
     if request.matches(stem) or stem in roles:  # A wide table is one column, named after its file.
         request = replace(request, wide=stem)
-    return _read(source, request, (), options, keep_times=True)
+    return _read(source, request, options)
 
 
-def _read(
-    source: Source, request: Request, required: Sequence[str], options: ReadOptions, keep_times: bool
-) -> Keyed:
+def _read(source: Source, request: Request, options: ReadOptions) -> Keyed:
     with errors_naming(name_of(source)):
         rows = read_rows(source, request, options)
-        for name in required:
-            if name not in rows.columns:
-                raise BfxError(
-                    f"No column holds {name}. It needs date, asset, {', '.join(required)}; "
-                    f"name another header with --column {name}=HEADER."
-                )
         wanted = {**rows.columns, **rows.extras}
         problems = Problems(lenient=False)
-        grid = place(rows, options, problems, 8 * len(wanted) + 2, keep_times)
+        grid = place(rows, options, problems, 8 * len(wanted) + 2, keep_times=request.date is None)
         reader = ColumnReader(grid, problems, rows.vendor)
         columns, sectors = {}, tuple[str, ...]()
         for name, column in wanted.items():
@@ -107,7 +87,7 @@ def _read(
                 codes, sectors = reader.labels(column)
                 values = np.where(codes < 0, np.nan, codes)
             elif name in _EMPTY_FLAGS:
-                listed = grid.scatter(np.ones(len(grid.cells), bool), bool, False)
+                listed = grid.scatter(np.array(True), bool, False)
                 values = np.where(listed, reader.flags(column, blank=_EMPTY_FLAGS[name]), np.nan)
             else:
                 values = reader.values(column, np.float64, name in rows.columns or request.asks_for(name))

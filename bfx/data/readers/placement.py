@@ -34,8 +34,7 @@ class Grid(NamedTuple):
 
     def scatter(self, values: Array, dtype: DTypeLike, fill: float = np.nan) -> Array:
         flat = np.full(len(self.dates) * len(self.assets) + 1, fill, dtype)  # The spare cell takes row -1.
-        with np.errstate(over="ignore"):
-            flat[self.cells] = values
+        flat[self.cells] = values
         return flat[:-1].reshape(len(self.dates), -1)
 
     def keys(self, cells: Array) -> tuple[Array, Array]:
@@ -66,9 +65,8 @@ def place(rows: Rows, options: ReadOptions, problems: Problems, cell_bytes: int,
     days, zoned = stamps.astype("M8[D]").astype("M8[ns]"), ~np.isnat(stamps) & ~np.isnat(offsets)
     by_day: Any = pd.Series(offsets[zoned]).groupby(days[zoned]).last() if zoned.any() else None
     times: Any = pd.Series(stamps - days).groupby(days).min() if (stamps > days).any() else None
-    if times is not None and not keep_times:  # Daily bars may carry a closing time.
-        keys = [of_asset * np.int64(len(days)) + pd.factorize(own)[0][on_date] for own in (days, stamps)]
-        stamps = days if len(pd.unique(keys[0][usable])) == len(pd.unique(keys[1][usable])) else stamps
+    if times is not None and not keep_times and screen.keep_closing_rows(usable, stamps, on_date, of_asset):
+        stamps = days
     (dates, rows_at), (assets, columns_at) = _axis(stamps, on_date, usable), _axis(names, of_asset, usable)
     what, size = f"A panel of {len(dates):,} dates x {len(assets):,} assets", len(dates) * len(assets)
     if len(assets) > MAX_ASSETS or size > MAX_CELLS:
@@ -83,15 +81,11 @@ def place(rows: Rows, options: ReadOptions, problems: Problems, cell_bytes: int,
     grid = Grid(pd.DatetimeIndex(dates), pd.Index(assets, dtype=str), cells, decimal, by_day, times)
     if np.count_nonzero(grid.scatter(np.array(True), bool, False)) < np.count_nonzero(usable):
         screen.drop_duplicates(cells)
-    seen: dict[str, str] = {}
-    if alike := [name for name in assets if seen.setdefault(loose_name(name), name) != name]:
+    loose = grid.assets.str.casefold().str.lstrip("0").str.rstrip(".")
+    if len(alike := np.flatnonzero(loose.duplicated())):
         apart = f"Assets that differ only in case, leading zeros or a period stay apart: {len(alike):,}"
-        problems.notes.append(f"{apart}, such as {seen[loose_name(alike[0])]} and {alike[0]}.")
+        problems.notes.append(f"{apart}, such as {' and '.join(assets[loose == loose[alike[0]]][:2])}.")
     return grid
-
-
-def loose_name(asset: str) -> str:
-    return asset.casefold().lstrip("0").rstrip(".")
 
 
 def _tickers(labels: Cells, header: str) -> Array:

@@ -51,6 +51,18 @@ class Screen(NamedTuple):
             raise BfxError("No row has both a date and an asset.")
         return usable
 
+    def keep_closing_rows(self, usable: Array, stamps: Array, on_date: Array, of_asset: Array) -> bool:
+        """Whether these are daily bars with a time. If so, a day's other quotes are no longer `usable`."""
+        rows, days = np.flatnonzero(usable), stamps.astype("M8[D]")
+        day, time = (np.unique(own, return_inverse=True)[1][on_date[rows]] for own in (days, stamps - days))
+        keys = pd.factorize(of_asset[rows] * np.int64(len(days)) + day)[0]
+        if len(pd.unique(keys * len(days) + time)) > (1.2 if self.problems.lenient else 1) * (keys.max() + 1):
+            return False
+        usual = pd.Series(np.bincount(time)[time] * len(days) + time)  # The commonest time, then the latest
+        usable[others := rows[usual < usual.groupby(keys).transform("max")]] = False
+        self._add("second quote", others, ["the day has a row at the usual time"] * len(others), False)
+        return True
+
     def drop_duplicates(self, cells: Array) -> None:
         """Give repeated rows the cell -1. A column that plays no role is blanked where copies disagree."""
         shared = np.flatnonzero(pd.Series(cells).duplicated(keep=False).to_numpy() & (cells >= 0))
