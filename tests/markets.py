@@ -11,9 +11,15 @@ import pandas as pd
 import pytest
 
 import bfx
+from bfx.engine.forecast.models import MODELS
 
 QUICK = {"train": 150, "refit": 80, "model": "ridge"}
 QUICK_FLAGS = ["--train", "150", "--refit", "80", "--model", "ridge"]
+# Every model, and what else changes how forecasts are made. Each keeps the same contracts.
+FORECASTERS = {name: {"model": name} for name in (*MODELS, "ridge+mlp")} | {
+    "gru": {"model": "mc-dropout", "set": {"model.backbone": "gru", "model.noise": "cluster"}},
+    "transformer": {"model": "ensemble", "set": {"model.backbone": "transformer", "model.members": 2}},
+}
 FREE = {"cost_bps": 0, "borrow_bps": 0}
 NAN = float("nan")
 

@@ -39,6 +39,13 @@ def test_appending_a_day_trains_one_window():
     assert trained(small_market().between(0, 381)) == 1
 
 
+def test_a_new_listing_retrains_one_window():
+    table = small_market().to_frame()
+    assert trained() == 4
+    newcomer = table.tail(1).assign(asset="AAA")
+    assert bfx.backtest(pd.concat([table, newcomer]), **QUICK).manifest["windows_trained"] == 1
+
+
 def test_changed_data_never_meets_a_stale_entry():
     trained()
     close = small_market().close.copy()

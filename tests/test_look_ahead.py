@@ -5,11 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import pytest
-from markets import NAN, QUICK, long_table, random_walks, small_market, stacked, wide
+from markets import FORECASTERS, NAN, QUICK, long_table, random_walks, small_market, stacked, wide
 
 import bfx
 from bfx.commands.audit import scrambled
-from bfx.engine.forecast.models import MODELS
 from bfx.engine.forecast.timing import Timing
 from bfx.strategies import STEPS, STRATEGIES
 
@@ -36,9 +35,9 @@ def assert_blind_to_the_future(**settings):
             pd.testing.assert_frame_equal(table, found, check_exact=True)
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", FORECASTERS)
 def test_every_model(model):
-    assert_blind_to_the_future(model=model, cache=False)
+    assert_blind_to_the_future(**FORECASTERS[model], cache=False)
 
 
 @pytest.mark.parametrize("strategy", [*STRATEGIES, *STEPS])
@@ -49,7 +48,7 @@ def test_every_strategy_and_step(strategy):
 @pytest.mark.parametrize(
     "settings",
     [
-        {"window": "expanding", "horizon": 10, "lag": 3},
+        {"window": "rolling", "horizon": 10, "lag": 3},
         {"horizon": 1, "lag": 0},
         {"fill": "open"},
         {"factors": "alpha158"},
@@ -76,10 +75,10 @@ def test_the_contract_catches_a_one_bar_leak_in_a_factor(monkeypatch):
         assert_blind_to_the_future()
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", FORECASTERS)
 def test_jobs_change_nothing(model):
     one, two = (
-        bfx.backtest(small_market(), **QUICK | {"model": model, "jobs": jobs, "cache": False})
+        bfx.backtest(small_market(), **QUICK | FORECASTERS[model] | {"jobs": jobs, "cache": False})
         for jobs in (1, 3)
     )
     pd.testing.assert_frame_equal(one.forecasts, two.forecasts, check_exact=True)

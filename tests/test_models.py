@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 import torch
-from markets import QUICK, random_walks, real_file, small_market, stacked, wide
+from markets import FORECASTERS, QUICK, random_walks, real_file, small_market, stacked, wide
 from scipy import stats
 
 import bfx
@@ -16,10 +16,10 @@ from bfx.engine.forecast.networks.training import train
 approx = pytest.approx
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", FORECASTERS)
 def test_every_model_finds_a_real_signal_in_return_units(model):
     market = bfx.synthetic_market(60, 700, seed=2, alpha=0.2)
-    result = bfx.backtest(market.panel, model=model, train=300, refit=200, horizon=1, lag=0)
+    result = bfx.backtest(market.panel, **FORECASTERS[model], train=300, refit=200, horizon=1, lag=0)
     rows, summary = result.forecasts.dropna(subset="realized"), result.summary.iloc[0]
     assert len(result.forecasts) == market.panel.members[300:].sum()
     assert np.isfinite(rows.drop(columns=["date", "asset"])).all().all()
@@ -28,6 +28,10 @@ def test_every_model_finds_a_real_signal_in_return_units(model):
     assert 0.4 < np.polyfit(rows["mu"], rows["realized"], 1)[0] < 2.5
     assert rows["sigma"].mean() == approx((rows["realized"] - rows["mu"]).std(), rel=0.35)
     assert summary["coverage_90"] == approx(0.9, abs=0.015)
+    # Conformal tracking would make any sigma cover, so the raw intervals are judged too.
+    ninety = result.calibration.query("level == 0.9 and slice == 'all'").iloc[0]
+    assert ninety["raw_coverage"] == approx(0.9, abs=0.1 if model == "mlp" else 0.025)
+    assert ninety["raw_interval_score"] < (1.2 if model == "mlp" else 1.01) * ninety["ewma_interval_score"]
 
 
 @pytest.mark.parametrize("model", sorted(set(MODELS) - {"mlp"}))
@@ -138,7 +142,8 @@ def test_intervals_hold_on_the_real_panels(name, start):
     miss = (table["coverage"] - 0.9).abs()
     assert miss["all"] < 0.005
     assert miss.filter(like="year").max() < 0.01 and miss.filter(like="volatility").max() < 0.015
-    assert table.loc["all", "interval_score"] < table.loc["all", "ewma_interval_score"]
+    assert table.loc["all", "interval_score"] < 0.98 * table.loc["all", "ewma_interval_score"]
+    assert (table["raw_coverage"] - 0.9).abs().filter(like="volatility").max() < 0.015
 
 
 def test_the_real_monthly_panel_runs_from_its_own_columns_and_refuses_its_future():

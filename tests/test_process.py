@@ -73,6 +73,13 @@ def test_dates_beyond_the_calendar_mean_no_limit():
         bfx.backtest(small_market(), start="0001-01-01", **QUICK)
 
 
+def test_a_volume_of_zero_throughout_is_named_with_a_remedy_that_works():
+    table = small_market().to_frame().assign(volume=0)
+    with pytest.raises(bfx.BfxError, match="--column volume="):
+        bfx.backtest(table, **QUICK)
+    assert len(bfx.backtest(table, column={"volume": ""}, **QUICK).trades)
+
+
 def test_a_damaged_or_unwritable_numba_cache_only_costs_time(tmp_path):
     def run(**environment):
         return subprocess.check_output([sys.executable, tmp_path / "k.py"], env=os.environ | environment)

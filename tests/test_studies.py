@@ -53,6 +53,9 @@ def test_dropout_sigma_flags_shifted_rows_and_needs_noise_to_cover() -> None:
     assert product.rmse_drop_at_70 > 0.45
     assert product.coverage_90 == pytest.approx(0.9, abs=0.025)
     assert max(product.coverage_90_epistemic, plain.coverage_90_epistemic) < 0.7
+    assert min(table["untrained"].ood_auc, table["input-norm"].ood_auc) > 0.98
+    assert table["input-norm"].dependence_auc == pytest.approx(0.5, abs=0.05)
+    assert table["input-distance"].dependence_auc > 0.75
 
 
 @pytest.mark.usefixtures("small")
@@ -87,6 +90,7 @@ def test_a_saved_study_holds_its_table_figures_and_seed(name: str, tmp_path: Pat
     for metric in result.study["metric"].unique():
         assert metric in page
         assert metric in repr(result)
+    assert "A backtest runs" in page
 
 
 def test_bad_requests_are_refused_before_any_work(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
@@ -111,5 +115,5 @@ def test_the_exact_posterior_is_calibrated_and_passes_through_its_context() -> N
 def test_a_test_row_is_scaled_on_the_training_rows_alone() -> None:
     rng = np.random.default_rng(0)
     training, pool = Draw.of(500, rng), Draw.of(200, rng, shifted=True)
-    alone = Draw(pool.x[:1], pool.y[:1]).as_on_panels(training)
-    np.testing.assert_array_equal(alone.x, pool.as_on_panels(training).x[:1])
+    alone = Draw(pool.x[:1], pool.y[:1]).ranked_and_clipped(training)
+    np.testing.assert_array_equal(alone.x, pool.ranked_and_clipped(training).x[:1])

@@ -15,6 +15,7 @@ from bfx.engine.forecast.models.model import bars_read_by
 from bfx.engine.forecast.scale import Record
 from bfx.engine.forecast.trainer import Trainer, trainers_of
 from bfx.engine.forecast.walk_forward import Schedule, walk_forward
+from bfx.errors import BfxError
 from bfx.kernels import Array
 from bfx.parameters import values_of
 from bfx.pipeline.defaults import timing_of
@@ -50,6 +51,11 @@ def train(
 ) -> Training:
     timing, chosen, cache = timing_of(settings), trainers(settings), process.cache
     models = [trainer.model() for trainer in chosen]
+    if not panel.traded.any():
+        raise BfxError(
+            "The volume is 0 on every bar, which means that nothing could be traded. If the data has no real "
+            "volume, ignore the column with --column volume=."
+        )
     with process.stage("labels"):
         data = Dataset.build(panel, table, timing, fillable, any(map(bars_read_by, models)))
     with process.stage("training"):

@@ -1,11 +1,10 @@
-"""The mc-dropout study: bfx's default model beside the plain recipe, on factors that may have shifted."""
+"""The mc-dropout study: two recipes, and rivals that learn nothing, on factors that may have shifted."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import cast
 
 import numpy as np
-from scipy.stats import rankdata
 
 from bfx.engine.forecast.models.model import Prediction, RowWise
 from bfx.engine.forecast.models.perceptrons import McDropout
@@ -13,6 +12,7 @@ from bfx.engine.forecast.samples import Samples
 from bfx.kernels import Array, in_threads
 from bfx.report.pages.blocks import Axis, Chart, Section, Trace
 from bfx.report.pages.traces import BLUE, ORANGE, PALETTE, bars, line
+from bfx.studies.detectors import distance, norm, separation, set_apart, sigma_of
 from bfx.studies.factors import Draw
 from bfx.studies.intervals import GAUSSIAN_REACH, LEVELS, coverage, coverage_chart
 from bfx.studies.result import Findings, Metric
@@ -22,6 +22,7 @@ _PLAIN_PASSES = 50
 _METRICS = (
     Metric("ood_auc", "Chance that a shifted row has the larger epistemic sigma", ".3f", 0.966),
     Metric("ood_sigma_ratio", "Mean epistemic sigma of shifted rows over that of the rest", ".2f", 2.54),
+    Metric("dependence_auc", "As ood_auc, when only the factors' correlations have changed", ".3f"),
     Metric("rmse", "Over the whole pool", ".3f", 1.341),
     Metric("rmse_at_70", "Over the 70% of it with the least epistemic sigma", ".3f", 0.801),
     Metric("rmse_drop_at_70", "RMSE saved by abstaining on the most uncertain 30%", ".1%", 0.40),
@@ -29,6 +30,12 @@ _METRICS = (
     Metric("coverage_90_pool", "The same on the pool's 1,400 unshifted rows: a noisier count", ".1%"),
     Metric("coverage_90_epistemic", "Fresh unshifted rows inside it, with the noise left out", ".1%", 0.50),
     Metric("error_correlation", "Of epistemic sigma with |error|, on fresh unshifted rows", ".3f", 0.075),
+)
+_NOTES = (
+    "untrained, input-norm and input-distance learn nothing from labels. Where they match mc-dropout, its "
+    "score is no evidence for dropout.",
+    "A backtest runs mc-dropout's network and epistemic part, but narrower, on ranks within each date, and "
+    "with a noise head. model.epistemic=dropout gives it mc-dropout-plain's epistemic part.",
 )
 
 
@@ -44,15 +51,32 @@ class DropoutStudy:
         rng = np.random.default_rng(seed)
         training, network_seed = Draw.of(_TRAINING, rng), int(rng.integers(2**32))
         tests = Draw.of(_FAMILIAR, rng), Draw.of(_SHIFTED, rng, shifted=True), Draw.of(self.fresh_rows, rng)
-        product = _cross_fitted(self.model, training.as_on_panels(training).samples(network_seed), self.folds)
-        plain = _in_sample(
-            replace(self.model, epistemic="dropout", passes=_PLAIN_PASSES), training.samples(network_seed)
+        product = _cross_fitted(
+            self.model, training.ranked_and_clipped(training).samples(network_seed), self.folds
         )
+        plain_model = replace(self.model, epistemic="dropout", passes=_PLAIN_PASSES)
+        plain = _in_sample(plain_model, training.samples(network_seed))
         trials = {
-            "mc-dropout": product.tried_on(rows.as_on_panels(training) for rows in tests),
+            "mc-dropout": product.tried_on(rows.ranked_and_clipped(training) for rows in tests),
             "mc-dropout-plain": plain.tried_on(tests),
         }
-        return Findings(_METRICS, {name: trial.scores() for name, trial in trials.items()}, _figures(trials))
+        scores = {name: trial.scores() for name, trial in trials.items()}
+        untrained = replace(self.model, steps=1, learning_rate=1e-30)
+        rivals = {
+            "untrained": sigma_of(untrained, network_seed),
+            "input-norm": norm,
+            "input-distance": distance,
+        }
+        for name, rival in rivals.items():
+            scores[name] = separation(rival(training), tests[0], tests[1])
+        paired = Draw.paired(_TRAINING, rng), Draw.paired(_FAMILIAR, rng), Draw.paired(_SHIFTED, rng, True)
+        detectors = {
+            "mc-dropout": sigma_of(self.model, network_seed),
+            "mc-dropout-plain": sigma_of(plain_model, network_seed, raw=True),
+        }
+        for name, detector in (detectors | rivals).items():
+            scores[name]["dependence_auc"] = separation(detector(paired[0]), *paired[1:])["ood_auc"]
+        return Findings(_METRICS, scores, _figures(trials), _NOTES)
 
 
 @dataclass(frozen=True)
@@ -130,10 +154,8 @@ class _Trial:
         return coverage(self.fresh.error / self.fresh.epistemic)
 
     def scores(self) -> dict[str, float]:
-        shifted_rank = rankdata(self.pool_epistemic)[_FAMILIAR:].mean()
         return {
-            "ood_auc": (shifted_rank - (_SHIFTED + 1) / 2) / _FAMILIAR,
-            "ood_sigma_ratio": self.shifted.epistemic.mean() / self.familiar.epistemic.mean(),
+            **set_apart(self.familiar.epistemic, self.shifted.epistemic),
             "rmse": self.rmse(1),
             "rmse_at_70": self.rmse(0.7),
             "rmse_drop_at_70": 1 - self.rmse(0.7) / self.rmse(1),
@@ -147,7 +169,7 @@ class _Trial:
 def _figures(trials: Mapping[str, _Trial]) -> list[Section]:
     coloured = list(zip(trials.items(), PALETTE, strict=False))
     kept = np.linspace(0.1, 1, 19)
-    separation = Chart(
+    overlap = Chart(
         "Epistemic sigma",
         "The less the two groups overlap, the better sigma flags a shift.",
         {name: _histograms(trial) for name, trial in trials.items()},
@@ -172,7 +194,7 @@ def _figures(trials: Mapping[str, _Trial]) -> list[Section]:
         Axis("Mean |error|", ".2f"),
     )
     covering = coverage_chart(coverages, "Without the noise term, intervals are far too narrow.")
-    return [Section("Shifted rows", [separation, abstaining]), Section("Unshifted rows", [covering, errors])]
+    return [Section("Shifted rows", [overlap, abstaining]), Section("Unshifted rows", [covering, errors])]
 
 
 def _histograms(trial: _Trial) -> list[Trace]:

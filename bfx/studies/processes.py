@@ -34,6 +34,10 @@ _METRICS = (
     Metric("ood_sigma_ratio", "Mean sigma at x > 4, beyond any context, over that at |x| <= 4", ".2f", 1.20),
     Metric("sigma_narrowing", "Mean sigma at x = 0 with 3 context points over that with 30", ".2f", 0.93),
 )
+_NOTES = (
+    "A backtest runs none of these networks. Its cnp, np and anp share their decoder and training loop, but "
+    "encode whole dates and have another epistemic part, so these scores do not carry over.",
+)
 
 
 @dataclass(frozen=True)
@@ -60,7 +64,7 @@ class ProcessStudy:
 
         trials = dict(zip(_MODELS, in_threads(trial, _MODELS), strict=True))
         scores = {name: trial.scores() for name, trial in trials.items()}
-        return Findings(_METRICS, scores, _figures(trials, Tasks.draw(1, _SHOWN_POINTS, rng)))
+        return Findings(_METRICS, scores, _figures(trials, Tasks.draw(1, _SHOWN_POINTS, rng)), _NOTES)
 
     def _fit(self, name: str, seed: int) -> _Posterior:
         """Every network meets the same training functions."""

@@ -29,12 +29,14 @@ class Findings:
     metrics: Sequence[Metric]
     scores: Mapping[str, Mapping[str, float]]
     figures: Sequence[Section]
+    notes: Sequence[str]  # What the scores do not show
 
     def table(self) -> pd.DataFrame:
         rows = [
             (model, metric.name, float(scores[metric.name]))
             for model, scores in self.scores.items()
             for metric in self.metrics
+            if metric.name in scores
         ]
         return pd.DataFrame(rows, columns=["model", "metric", "value"])
 
@@ -42,7 +44,7 @@ class Findings:
         return ["Metric", *self.scores, "Article"]
 
     def cells(self, metric: Metric) -> list[str]:
-        values = [*(scores[metric.name] for scores in self.scores.values()), metric.article]
+        values = [*(scores.get(metric.name) for scores in self.scores.values()), metric.article]
         return [metric.name, *(number(value, metric.format) for value in values)]
 
 
@@ -64,7 +66,7 @@ class StudyResult(PagedOutput):
         headers = [*found.headers(), "Meaning"]
         rows = [[*found.cells(metric), metric.meaning] for metric in found.metrics]
         table = Table("Scores", "", headers, rows, left=(0, len(headers) - 1), wide=True)
-        sections = [Section("Results", [table]), *found.figures]
+        sections = [Section("Results", [table], " ".join(found.notes)), *found.figures]
         return render_page(self._title, sections, subtitle=STUDIES[self.manifest["study"]], synthetic=True)
 
     def terminal(self) -> RenderableType:
@@ -76,6 +78,7 @@ class StudyResult(PagedOutput):
             grid(found.headers(), map(found.cells, found.metrics)),
             "",
             *(text(f"- {metric.name}: {metric.meaning}", "dim") for metric in found.metrics),
+            *(text(f"- {note}") for note in found.notes),
         )
 
     @property

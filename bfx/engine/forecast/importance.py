@@ -6,14 +6,14 @@ import numpy as np
 
 from bfx.kernels import Array
 
-_MOST_ROUNDS = 192
+_MOST_ROUNDS, _SHARINGS = 192, 10
 
 
 def importance(answer: Callable[[Array], Array], x: Array, owners: Array, seed: int) -> Array:
     """(factor,) shares of the mean squared change, which add up to 1. `owners` is each input's factor.
 
-    Past _MOST_ROUNDS factors, a round shuffles several, in other company on each row. What the company adds
-    is taken off again.
+    Past _MOST_ROUNDS factors, a round shuffles several, in other company on each row. Each change is then
+    shared out among them in proportion to their importance so far, over and over (Richardson-Lucy).
     """
     rng, count = np.random.default_rng(seed), int(owners.max()) + 1
     rounds, before = min(count, _MOST_ROUNDS), answer(x.copy())
@@ -25,5 +25,8 @@ def importance(answer: Callable[[Array], Array], x: Array, owners: Array, seed: 
         axis=1,
     )
     own = np.take_along_axis(changes, turns, axis=1).mean(axis=0)
-    own = np.maximum(own - (1 - rounds / count) * changes.mean(), 0)
+    cells = turns + rounds * np.arange(len(x))[:, None]
+    for _ in range(_SHARINGS if rounds < count else 0):
+        together = np.bincount(cells.ravel(), np.tile(own, len(x)))
+        own = own * (changes.ravel() / (together + 1e-300))[cells].mean(axis=0)
     return np.asarray(own / own.sum() if own.any() else own)

@@ -125,7 +125,7 @@ def _require_something_to_learn(data: Dataset, window: Window, training: Array, 
     if len(training) < _FEWEST_ROWS:
         raise BfxError(
             f"{place} has {len(training)} rows to train on. Use a later --start, a longer --train, "
-            "or data with more assets in the universe."
+            "or data with more assets in the universe. A bar with a volume of 0 gives no row."
         )
     if not labels.any():
         raise BfxError(
