@@ -259,7 +259,7 @@ def test_reading_options_reach_a_second_file_that_needs_them(tmp_path, text, opt
 def test_holdings_match_under_another_spelling_and_are_not_used_early():
     prices = random_walks(3, 30, 0).set_axis(["SH600000", "SH600001", "SZ000001"], axis=1)
     settings = {"forecasts": stacked(mu=prices * 0, sigma=prices * 0 + 1), "strategy": "mu", "capital": 1e6}
-    holdings = pd.DataFrame({"asset": ["600001.SH", "000001"], "shares": [100, 200]})
+    holdings = pd.DataFrame({"asset": ["600001.SH", "000001", "Total"], "shares": [100, 200, 300]})
     orders = bfx.predict(prices, holdings=holdings, **settings).orders
     assert orders[["asset", "held"]].to_numpy().tolist() == [["SH600001", 100], ["SZ000001", 200]]
     with pytest.raises(BfxError, match=r"000001\.SH"):  # An index, not the bank

@@ -18,6 +18,8 @@ from bfx.pipeline.supplied import require_fractions
 from bfx.pipeline.today import jump_warnings
 from bfx.settings import PredictSettings
 
+_TOTAL = r"(?i)(?:grand )?totals?:?|合计|总计"  # A statement's last row
+
 
 def list_orders(
     settings: PredictSettings, panel: Panel, row: int, target: Array, band: float
@@ -93,6 +95,7 @@ def _holdings(settings: PredictSettings, panel: Panel, row: int) -> tuple[Array,
     placed = place(table, panel)
     positions, findings = placed.assets, _on_their_date(table, int(placed.bars[0]), panel, row)
     amounts = table.columns["shares" if "shares" in table.columns else "weight"][0]
+    amounts = np.where(table.assets.str.fullmatch(_TOTAL) & (positions < 0), 0.0, amounts)
     if (blank := np.isnan(amounts)).any():
         raise BfxError(f"--holdings gives no amount for {table.assets[blank][0]}.")
     if (unpriced := (amounts != 0) & ((positions < 0) | np.isnan(price[positions]))).any():
