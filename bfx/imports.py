@@ -17,6 +17,9 @@ from typing import Any
 
 import xxhash
 
+from bfx.folders import checksum
+from bfx.reads import Reads
+
 _NAME = re.compile(r"[\w./ -]{1,200}")  # Text that could name a module or its file
 SWAPPING = threading.RLock()  # Held while sys.modules changes hands
 
@@ -27,6 +30,7 @@ class Scope:
     def __init__(self, file: Path) -> None:
         self.file = file
         self.executed: dict[str, str] = {}  # Path -> digest of the text that ran
+        self.reads = Reads(file.parent)
         self._modules: dict[str, ModuleType] = {}
         self._added: list[str] = []  # What the plug-in put on sys.path
         self._outer_path: list[str] = []
@@ -75,17 +79,22 @@ class Scope:
         return spec
 
     def survey(self) -> tuple[dict[str, str], dict[str, int]]:
-        """The digest of each of the user's files that it ran or names, and when each library was installed.
+        """A digest of each of the user's files that it ran, read or names, and each library's install time.
 
         Imports inside functions count, and so does text that names a neighbour, as for import_module.
         """
         files, libraries = dict[str, str](), dict[str, int]()
         packages = {spec.origin: spec.parent for own in self._modules.values() if (spec := own.__spec__)}
-        waiting = [(path, packages.get(path) or "") for path in (str(self.file), *self.executed)]
+        waiting = [
+            (path, packages.get(path) or "") for path in (*self.reads.paths, str(self.file), *self.executed)
+        ]
         with self.entered():
             while waiting:
                 path, package = waiting.pop()
                 if path in files or not os.access(path, os.R_OK) or Path(path).is_dir():
+                    continue
+                if path in self.reads.paths and not path.endswith(".py"):
+                    files[path] = checksum(Path(path))
                     continue
                 source = Path(path).read_bytes()
                 files[path] = xxhash.xxh3_64_hexdigest(source)

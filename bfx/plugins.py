@@ -53,7 +53,7 @@ class Plugin:
     path: str
     name: str
     source: bytes
-    files: dict[str, str]  # Path -> digest, of the file and of the user's modules that it imports
+    files: dict[str, str]  # Path -> digest, of the file and of the user's files that it imports or reads
     libraries: dict[str, int]  # When each library that they import was installed
 
     @classmethod
@@ -91,12 +91,14 @@ class Plugin:
     @contextmanager
     def running(self) -> Iterator[None]:
         """Within it, even a module that is asked for by a computed name is the plug-in's own."""
-        with self._loaded().scope.entered():
+        scope = self._loaded().scope
+        with scope.entered(), scope.reads.watching():
             yield
 
     def ran_as_read(self) -> bool:
-        """False once it has run code that `files` does not describe, whose results must not be cached."""
-        return self._loaded().scope.executed.items() <= self.files.items()
+        """False once it has run or read what `files` does not describe, so its results must not be cached."""
+        scope = self._loaded().scope
+        return scope.executed.items() <= self.files.items() and scope.reads.paths <= self.files.keys()
 
     def _loaded(self) -> _Loaded:
         with SWAPPING:
@@ -110,7 +112,7 @@ class Plugin:
         module = sys.modules[name] = ModuleType(name)
         module.__file__ = self.path
         _LOADED.pop(self.path, None)
-        with scope.entered(), blaming(Path(self.path).name):
+        with scope.entered(), scope.reads.watching(), blaming(Path(self.path).name):
             scope.run(module, self.source, self.path)
         return _Loaded(scope, module, self.files)
 

@@ -20,6 +20,7 @@ class Mine:
         {inside}
         return bfx.RowWise(lambda x: bfx.Prediction(SIGN * x[:, 0], np.ones(len(x))))
 """
+HERE = "pathlib.Path(__file__).parent"
 
 
 @pytest.fixture(autouse=True)
@@ -53,6 +54,20 @@ def sign(folder):
     [
         ("m/signs.py", "from signs import (\n    SIGN,\n)", "pass", True),
         ("m/signs.py", "from signs import *", "pass", True),
+        (
+            "m/lib/signs.py",
+            f"import runpy; SIGN = runpy.run_path({HERE} / 'lib' / 'signs.py')['SIGN']",
+            "pass",
+            True,
+        ),
+        ("m/signs.txt", f"SIGN = int(({HERE} / 'signs.txt').read_text().split('=')[1])", "pass", True),
+        ("m/signs.txt", "", f"SIGN = int(({HERE} / 'signs.txt').read_text().split('=')[1])", False),
+        (
+            "m/signs.py",
+            "from signs import *",
+            f"log = {HERE} / 'log'; log.write_text('x'); log.read_text()",
+            True,
+        ),
         ("m/signs.py", "", "x = 1; import os, signs as s; SIGN = s.SIGN", True),
         ("m/signs.py", "", "SIGN = importlib.import_module('signs').SIGN", True),
         ("m/signs.py", "SIGN = importlib.import_module('SIGNS'.lower()).SIGN", "pass", True),
