@@ -9,15 +9,17 @@ if TYPE_CHECKING:
     from bfx.commands.audit import audit as audit
     from bfx.commands.backtest import backtest as backtest
     from bfx.commands.catalogue import catalogue as catalogue
+    from bfx.commands.compare import compare as compare
     from bfx.commands.data import check_data as check_data
     from bfx.commands.data import convert as convert
     from bfx.commands.data import read_panel as read_panel
     from bfx.commands.factor import factor as factor
     from bfx.commands.factor_values import factor_values as factor_values
+    from bfx.commands.listing import runs as runs
     from bfx.commands.predict import predict as predict
-    from bfx.commands.runs import compare as compare
     from bfx.commands.runs import load_run as load_run
     from bfx.commands.runs import load_sweep as load_sweep
+    from bfx.commands.runs import note as note
     from bfx.commands.runs import write_report as write_report
     from bfx.commands.sweep.run import sweep as sweep
     from bfx.data.factors.factor import Bars as Bars
@@ -61,7 +63,9 @@ _HOMES = {
     "load_run": "commands.runs",
     "load_sweep": "commands.runs",
     "write_report": "commands.runs",
-    "compare": "commands.runs",
+    "note": "commands.runs",
+    "runs": "commands.listing",
+    "compare": "commands.compare",
     "Comparison": "report.comparison",
     "Result": "report.result",
     "SweepResult": "report.sweep_result",

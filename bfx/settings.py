@@ -178,6 +178,7 @@ class ProcessSettings:
         None, "Folder to write (default: a new one in runs/)", metavar="DIR"
     )
     overwrite: bool = parameter(False, "Replace an earlier bfx run in --out")
+    note: str | None = parameter(None, "A remark to keep with the run, for bfx runs", metavar="TEXT")
     progress: bool = parameter(True, "Show a progress bar, if stderr is a terminal")
 
 

@@ -1,6 +1,7 @@
 """Runs side by side."""
 
 import json
+import shutil
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -86,7 +87,7 @@ def test_different_dates_are_compared_where_they_overlap(runs: dict[str, bfx.Res
     assert row["shared_bars"] == len(late)
     assert row["sharpe_gain"] == pytest.approx(sharpe(late, periods) - sharpe(base, periods))
     assert (row["ci_low"], row["ci_high"]) == sharpe_gain_interval(late, base, periods, 5)
-    assert "different dates" in comparison.warnings[0]
+    assert "different dates" in comparison.warnings[-1]
 
 
 def test_a_run_is_no_different_from_itself(runs: dict[str, bfx.Result]) -> None:
@@ -131,6 +132,17 @@ def test_out_is_replaced_only_when_asked(folders: list[str], tmp_path: Path, nam
     assert (tmp_path / name).is_file() == name.endswith(".html")
     assert "--overwrite" in str(CliRunner().invoke(command, arguments).exception)
     assert CliRunner().invoke(command, [*arguments, "--overwrite"]).exit_code == 0
+
+
+def test_what_is_not_a_backtest_is_skipped_and_named(folders: list[str], tmp_path: Path) -> None:
+    for folder in folders:
+        shutil.copytree(folder, tmp_path / "runs" / Path(folder).name)
+    bfx.compare(*folders, out=tmp_path / "runs" / "both")
+    (tmp_path / "runs" / "ideas.txt").write_text("mine")
+    arguments = ["compare", str(tmp_path / "runs" / "*"), "--out", str(tmp_path / "page.html")]
+    shown = CliRunner().invoke(command, arguments).stdout
+    assert "dear did worse than base" in shown
+    assert "Skipped both, a comparison" in shown and "Skipped ideas.txt" in shown
 
 
 def test_bad_requests(folders: list[str], tmp_path: Path) -> None:

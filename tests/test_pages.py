@@ -1,9 +1,7 @@
-"""The HTML pages: what they say, and that a browser draws them with no error, no network and no injection."""
+"""The HTML pages: what they say. test_browser.py opens them."""
 
 import json
 import re
-import shutil
-from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +10,19 @@ import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
-from playwright.sync_api import Browser, Page, sync_playwright
+from reports import (
+    BOLD,
+    QUICK,
+    SCRIPT,
+    figures,
+    held,
+    hostile_run,
+    own_forecasts,
+    prices,
+    rows,
+    small_sweep,
+    visible,
+)
 
 import bfx
 from bfx.cli import bfx as command
@@ -22,42 +32,7 @@ from bfx.report.pages.blocks import Axis, Chart, Notes, Section, Table
 from bfx.report.pages.page import render_page
 from bfx.report.records.run import TABLES
 
-SCRIPT, BOLD = "</script><img src=x onerror=window.injected=1>", "<b>x</b>"
-QUICK: dict[str, Any] = {"model": "ridge", "train": 150, "refit": 100, "cache": False}
 MOST_BYTES = 8_000_000
-
-
-def prices(dates: pd.DatetimeIndex, names: list[str]) -> pd.DataFrame:
-    moves = np.random.default_rng(0).normal(0, 0.02, (len(dates), len(names)))
-    wide = pd.DataFrame(50 * np.exp(moves.cumsum(axis=0)), dates.rename("date"), names)
-    return wide.melt(var_name="asset", value_name="close", ignore_index=False).reset_index()
-
-
-def own_forecasts(data: pd.DataFrame) -> pd.DataFrame:
-    rng = np.random.default_rng(1)
-    return data[["date", "asset"]].assign(
-        mu=rng.normal(0, 0.002, len(data)), sigma=rng.uniform(0.03, 0.06, len(data))
-    )
-
-
-def held(bars: int, weight: float, last_move: float = 1.0) -> bfx.Result:
-    data = prices(pd.bdate_range("2020-01-01", periods=bars), ["A", "B", "C"])
-    data.loc[(data["asset"] == "A") & (data["date"] >= data["date"].iloc[bars * 3 // 4]), "close"] *= (
-        last_move
-    )
-    return bfx.backtest(data, weights=data[["date", "asset"]].head(1).assign(weight=weight))
-
-
-def figures(html: str) -> dict[str, Any]:
-    """Each chart's JSON, by its title."""
-    charts = re.findall(
-        r'<figure class="chart.*?<h3>(.*?)</h3>.*?"application/json">(.*?)</script>', html, re.S
-    )
-    return {title: json.loads(figure) for title, figure in charts}
-
-
-def visible(html: str) -> str:
-    return re.sub(r"<script.*?</script>|<style.*?</style>", "", html[: html.index("</main>")], flags=re.S)
 
 
 @pytest.fixture(scope="module")
@@ -71,117 +46,35 @@ def run(panel: bfx.Panel) -> bfx.Result:
 
 
 @pytest.fixture(scope="module")
-def hostile() -> bfx.Result:
-    """Markup in the tickers, a factor, the data's name, a note and a setting."""
-    data = prices(pd.bdate_range("2020-01-01", periods=300), [SCRIPT, BOLD, *"ABCDEF"])
-    data[BOLD] = np.random.default_rng(2).normal(size=len(data))
-    data.loc[(data["asset"] == SCRIPT) & (data["date"] == "2020-06-01"), "close"] *= 100
-    result = bfx.backtest(data, factors=[BOLD, "past_return_5"], **QUICK)
-    result.manifest["data"]["name"] = result.manifest["settings"]["data"] = SCRIPT
-    result.manifest["data"]["synthetic"] = True
-    result.manifest.update(label=SCRIPT, notes=[SCRIPT])
-    return result
-
-
-@pytest.fixture(scope="module")
-def sweep(panel: bfx.Panel, tmp_path_factory: pytest.TempPathFactory) -> bfx.SweepResult:
-    grid = {"strategy.keep": [0.7, 0.9, 7], "cost_bps": [0, 5], "strategy.gate_by": ["share", "threshold"]}
-    return bfx.sweep(panel, grid=grid, out=tmp_path_factory.mktemp("sweep") / "run", jobs=1, **QUICK)
-
-
-@pytest.fixture(scope="module")
-def browser() -> Iterator[Browser]:
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("Chromium is not installed.")
-    with sync_playwright() as playwright:
-        flags = ["--disable-background-networking", "--disable-component-update"]
-        yield playwright.chromium.launch(executable_path=chromium, args=flags)
-
-
-@pytest.fixture
-def open_page(browser: Browser, tmp_path: Path) -> Iterator[Callable[[str], Page]]:
-    """Opens HTML as a file. Afterwards every chart must be drawn, with nothing logged, fetched or run."""
-    page, complaints, file = browser.new_page(offline=True), [], tmp_path / "page.html"
-    page.on("console", lambda message: complaints.append(message.text))
-    page.on("pageerror", lambda error: complaints.append(str(error)))
-    page.on(
-        "request",
-        lambda request: request.url.startswith(("data:", file.as_uri())) or complaints.append(request.url),
-    )
-
-    def opened(html: str) -> Page:
-        file.write_text(html, encoding="utf-8")
-        page.goto(file.as_uri())
-        return page
-
-    yield opened
-    page.wait_for_selector("body[data-drawn=true]")
-    assert page.locator(".plot").count() == page.locator(".plot:has(.trace, .hm)").count() > 0
-    assert page.evaluate("window.injected") is None
-    assert page.locator("main img, main b").count() == 0
-    assert complaints == []
-    page.close()
-
-
-def test_a_run_in_the_browser(hostile: bfx.Result, open_page: Callable[[str], Page]) -> None:
-    page = open_page(hostile.to_html())
-    cards = page.locator("article")
-    assert cards.locator("h2").all_inner_texts() == [
-        "Did it make money after costs?",
-        "Was sigma calibrated?",
-        "Did sigma help?",
-    ]
-    assert hostile.manifest["verdict_sentence"] in cards.last.inner_text()
-    assert "SYNTHETIC" in page.locator(".synthetic").inner_text()
-    assert page.evaluate("document.querySelector('.answers').getBoundingClientRect().bottom < innerHeight")
-    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-
-    page.wait_for_selector("body[data-drawn=true]")
-    assert page.title() == page.locator("h1").inner_text() == SCRIPT
-    assert page.locator("option").all_inner_texts()[:2] == [SCRIPT, BOLD]
-    assert BOLD in page.locator("figure:has(h3:text-is('Factors')) .ytick text").all_text_contents()
-    assert SCRIPT in page.locator("figure:has(h3:text-is('Data warnings'))").inner_text()
-
-    forecast = "document.querySelector('figure:has(select) .plot').data[2].y"
-    before = page.evaluate(forecast)
-    page.select_option("select", index=1)
-    assert page.evaluate(forecast) != before
-
-
-def test_printing_draws_every_chart(sweep: bfx.SweepResult, open_page: Callable[[str], Page]) -> None:
-    page = open_page(sweep.to_html())
-    count = "window.undrawn = document.querySelectorAll('.plot:empty').length"
-    page.evaluate(f"addEventListener('beforeprint', () => {count})")
-    assert page.pdf().startswith(b"%PDF")
-    assert page.evaluate("window.undrawn") == 0
-
-
-def test_a_comparison_draws_names_as_text(run: bfx.Result, open_page: Callable[[str], Page]) -> None:
-    named = replace(run, manifest=run.manifest | {"label": BOLD})
-    page = open_page(bfx.compare(named, held(40, -5, last_move=1.4)).to_html())
-    page.wait_for_selector("body[data-drawn=true]")
-    assert BOLD in page.locator(".legendtext").all_text_contents()
-
-
-def test_three_bars_draw(open_page: Callable[[str], Page]) -> None:
-    assert "Too little to tell" in open_page(held(3, 1).to_html()).locator("article").first.inner_text()
+def sweep() -> bfx.SweepResult:
+    return small_sweep()
 
 
 def test_a_page_has_every_chart_and_each_says_how_to_read_it(run: bfx.Result) -> None:
     html = run.to_html()
     titles = " ".join(figures(html))
     for part in (
-        *("controls", "benchmark", "Drawdown", "month", "step", "Reliability", "PIT", "Coverage over time"),
+        *(
+            "controls",
+            "Equity",
+            "Drawdown",
+            "by source",
+            "Capacity",
+            "step",
+            "Reliability",
+            "PIT",
+            "Coverage over time",
+        ),
         *(
             "by volatility",
-            "One asset",
+            "One name",
             "IC over time",
             "tenth",
             "share kept",
             "Factors",
             "Market-wide sigma",
         ),
-        *("Turnover", "Costs", "Predicted and realised volatility"),
+        *("Style exposures", "Turnover", "Costs", "Predicted and realised volatility"),
     ):
         assert part in titles
     assert "<p></p>" not in html
@@ -189,13 +82,96 @@ def test_a_page_has_every_chart_and_each_says_how_to_read_it(run: bfx.Result) ->
 
 
 def test_charts_carry_the_tables_figures(run: bfx.Result) -> None:
-    charts = figures(run.to_html())
-    strategy, blind = charts["Equity against the controls"]["views"][0][:2]
+    html = run.to_html()
+    charts = figures(html)
+    strategy, blind = charts["Equity against the controls"][0][:2]
     np.testing.assert_allclose(strategy["y"], run.returns["equity"], rtol=1e-4)
     np.testing.assert_allclose(blind["y"], (1 + run.returns["control_mu"]).cumprod(), rtol=1e-4)
-    months = np.array(charts["Returns by month"]["views"][0][0]["z"], float)
-    np.testing.assert_allclose(np.nanprod(1 + months, axis=1) - 1, run.years["net_return"], atol=1e-4)
+    months = np.array([[cell or "nan" for cell in row[1:]] for row in rows(html, "Returns by month")], float)
+    np.testing.assert_allclose(np.nanprod(1 + months / 100, axis=1) - 1, run.years["net_return"], atol=3e-3)
     assert np.isfinite(months[0]).argmax() + 1 == run.returns["date"].iloc[0].month
+    sources = sum(trace["y"] for trace in charts["Return by source"][0])
+    np.testing.assert_allclose(sources, run.returns["net_return"].cumsum(), atol=1e-6)
+    assert rows(html, "The whole run")[-1][:2] == ["Total", f"{run.summary['total_return'][0]:+.1%}"]
+    assert [row[0] for row in rows(html, "The controls that decide")] == ["No sigma", "Shuffled sigma"]
+
+
+def test_every_name_has_its_forecasts_position_and_profit(run: bfx.Result) -> None:
+    html = run.to_html()
+    names = re.findall("<option>(.*?)</option>", html)
+    assert sorted(names) == sorted(run.positions["asset"].unique()) and "Next 5 bars" in html
+    profits = run.explain().names.set_index("asset")["return"]
+    assert names[0] == profits.abs().idxmax()
+    for name, view in zip(names, figures(html)["One name"], strict=True):
+        drawn = {trace["name"]: pd.Series(trace["y"], pd.to_datetime(trace["x"])) for trace in view}
+        own = run.forecasts[run.forecasts["asset"] == name]
+        np.testing.assert_allclose(drawn["Forecast"].dropna(), own["mu"], atol=1e-6)
+        np.testing.assert_allclose(drawn["90% interval"][own["date"]], own["upper_90"], atol=1e-5)
+        assert drawn["Profit"].iloc[-1] == pytest.approx(profits.get(name, 0), abs=1e-5)
+
+
+def test_a_large_run_keeps_every_day_and_its_most_important_names(tmp_path: Path) -> None:
+    data = prices(pd.bdate_range("1975-01-01", periods=traces.MOST_BARS), list("ABCDEFGH"))
+    result = bfx.backtest(data, forecasts=own_forecasts(data), strategy="mu-over-sigma")
+    folder = result.save(tmp_path / "run")
+    least = result.explain().names.set_index("asset")["return"].abs().idxmin()
+    html = (folder / "report.html").read_text(encoding="utf-8")
+    assert f"<option>{least}<" not in html and "of 8 names" in html and "Too long" not in html
+    assert figures(html)["Drawdown"][0][0]["x"] == list(result.returns["date"].dt.strftime("%Y-%m-%d"))
+    assert CliRunner().invoke(command, ["report", str(folder), "--asset", least]).exit_code == 0
+    assert re.findall("<option>(.*?)<", (folder / "report.html").read_text(encoding="utf-8"))[0] == least
+    assert (folder / "report.html").stat().st_size < MOST_BYTES
+    with pytest.raises(bfx.BfxError, match="Unknown asset 'AA'"):
+        bfx.write_report(folder, asset="AA")
+
+
+def test_a_long_only_book_leads_with_its_excess(tmp_path: Path) -> None:
+    data = prices(pd.bdate_range("2020-01-01", periods=300), list("ABCDEFGH"))
+    data["close"] *= 1.005 ** data.groupby("asset").cumcount()
+    index = data.groupby("date")["close"].mean() * 1.002 ** np.arange(300)
+    index.to_csv(tmp_path / "my_index.csv")
+    weights = data[["date", "asset"]].groupby("asset").head(1).assign(weight=1 / 8)
+    result = bfx.backtest(data, weights=weights, benchmark=tmp_path / "my_index.csv")
+    first, html = run_answers(result)[0], result.to_html()
+    assert result.summary["sharpe"][0] > 5 and first.word == "No" and "trailed my_index" in first.sentence
+    assert [label for label, _ in first.figures] == ["Excess return", "Tracking error", "Information ratio"]
+    assert next(iter(figures(html))) == "Excess return" and "Predicted and realised tracking error" in html
+    assert "Long-only against my_index" in html and str(tmp_path) not in html
+
+
+def test_nothing_says_yes_while_the_profit_is_in_doubt(run: bfx.Result) -> None:
+    table = run.calibration.assign(coverage=run.calibration["level"], raw_coverage=run.calibration["level"])
+    summary = run.summary.assign(total_return=0.5, sharpe=3.0, sharpe_error=0.4)
+    good = replace(run, summary=summary, calibration=table, manifest=run.manifest | {"verdict": "helps"})
+    assert [answer.word for answer in run_answers(good)] == ["Yes"] * 3
+    doubted = replace(good, manifest=good.manifest | {"doubts": ["It is too good."]})
+    assert not any("Yes" in answer.word for answer in run_answers(doubted))
+    for shown, before in (
+        (doubted.to_html(), "Did it make money"),
+        (repr(doubted), "Net Sharpe"),
+        (bfx.compare(run, doubted).to_html(), "What each run traded"),
+        (repr(bfx.compare(run, doubted)), "Net Sharpe"),
+    ):
+        assert shown.index("It is too good.") < shown.index(before)
+
+
+def test_sweeps_and_comparisons_warn_at_the_top_and_name_no_folder(tmp_path: Path) -> None:
+    data = prices(pd.bdate_range("2020-01-01", periods=600), [f"{600000 + k}.SH" for k in range(12)])
+    ahead = data.groupby("asset")["close"].pct_change(5).shift(-6).fillna(0)
+    folders = [tmp_path / name for name in ("my own & 私", "other")]
+    for folder in folders:
+        folder.mkdir()
+        data.to_parquet(folder / "prices.parquet")
+        own_forecasts(data).assign(mu=ahead).to_parquet(folder / "mu.parquet")
+    files = [str(folder / "mu.parquet") for folder in folders]
+    given = {"data": folders[0] / "prices.parquet", "strategy": "mu", "jobs": 1}
+    swept = bfx.sweep(**given, grid={"forecasts": [*files, str(tmp_path / "no.csv")], "cost_bps": [1, 2]})
+    runs = [bfx.backtest(**given, forecasts=file).save(Path(file).parent / "run") for file in files]
+    for html in (swept.to_html(), bfx.compare(*runs).to_html()):
+        top = html[: html.index("<nav>")]
+        assert all(part in top for part in ("Shorts are assumed", "survivors only", "too good to be true"))
+        assert tmp_path.name not in html and "mu.parquet (2)" in html and "Long-short; " in html
+    assert "Only on paper" in swept.to_html() and "Warning: At point 1:" in repr(swept)
 
 
 def test_runs_that_lack_a_part_leave_it_out(panel: bfx.Panel) -> None:
@@ -278,16 +254,21 @@ def test_a_long_run_is_thinned_and_keeps_its_worst_bar(run: bfx.Result) -> None:
 
     returns = stretched(run.returns)
     returns.loc[123_457, "drawdown"] = -0.987
-    html = replace(run, returns=returns, skill=stretched(run.skill)).to_html()
+    html = replace(
+        run, returns=returns, skill=stretched(run.skill), attribution=run.attribution[:0]
+    ).to_html()
     assert len(html.encode()) < MOST_BYTES
-    assert min(figures(html)["Drawdown"]["views"][0][0]["y"]) == -0.987
+    assert min(figures(html)["Drawdown"][0][0]["y"]) == pytest.approx(-0.987) and "Too long to draw" in html
 
 
 def test_a_sweep_page(sweep: bfx.SweepResult) -> None:
     html = (sweep.folder / "report.html").read_text(encoding="utf-8")
     assert all(sentence in html for sentence in sweep.sentences())
     assert "4 of 12 points failed" in html and "must be at most 1" in html
-    maps = {title: chart["views"][0][0] for title, chart in figures(html).items() if " and " in title}
+    assert html.index("cost_bps=5, the harshest") < html.index("more than luck")
+    assert sorted(int(row[0]) for row in rows(html, "Settings and results")) == list(range(12))
+    assert ["cost_bps", "swept: 0, 5"] in rows(html, "Settings") + rows(html, "Settings, continued")
+    maps = {title: chart[0][0] for title, chart in figures(html).items() if " and " in title}
     assert len(maps) == 3
     for title, cells in maps.items():
         across, down = title.split(" and ")
@@ -324,11 +305,12 @@ def test_any_page_escapes_its_text_and_drops_what_is_empty() -> None:
         ],
     )
     assert "Gone" not in visible(html) and SCRIPT not in html
-    bar = figures(html)["Shown"]["views"][0][0]
+    bar = figures(html)["Shown"][0][0]
     assert (bar["name"], bar["y"]) == ("&lt;b&gt;x&lt;/b&gt;", [None])
 
 
-def test_notebook_displays_are_small_and_escaped(hostile: bfx.Result, sweep: bfx.SweepResult) -> None:
+def test_notebook_displays_are_small_and_escaped(sweep: bfx.SweepResult) -> None:
+    hostile = hostile_run()
     data = prices(pd.bdate_range("2020-01-01", periods=40), [SCRIPT, BOLD, *"ABCD"])
     outlook = bfx.predict(data, forecasts=own_forecasts(data))
     for shown in (hostile, sweep, outlook, bfx.compare(hostile, hostile)):

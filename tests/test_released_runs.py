@@ -41,6 +41,11 @@ def test_a_released_sweep_opens_whole_and_can_be_overwritten(tmp_path):
     assert len(bfx.sweep(small_market(), grid={"seed": [0]}, out=folder, overwrite=True, **QUICK).sweep) == 1
 
 
+def test_a_released_comparison_draws_its_page(tmp_path):
+    folder = shutil.copytree(RELEASED / "format_1_comparison", tmp_path / "comparison")
+    assert "a difference in net Sharpe of" in bfx.write_report(folder).read_text(encoding="utf-8")
+
+
 def test_its_page_is_written_again(folder):
     assert "Did sigma help?" in bfx.write_report(folder).read_text(encoding="utf-8")
 

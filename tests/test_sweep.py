@@ -117,6 +117,7 @@ def test_parallel_and_resumed_sweeps_give_the_same_table(serial, tmp_path, monke
 def test_the_same_command_resumes_after_a_signal(tmp_path, stop):
     bfx.convert(small_market(), tmp_path / "prices.parquet")
     arguments = ["sweep", "--data", "prices.parquet", *QUICK_FLAGS, "--grid", "cost_bps=0:10:1500"]
+    arguments += ["--strategy", "mu"]
     process = subprocess.Popen(
         command(*arguments), cwd=tmp_path, stderr=subprocess.PIPE, text=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),

@@ -32,13 +32,12 @@ def diagnose(
     trading: Trading, basis: Known | Targets, summary: Mapping[str, Any], process: Process
 ) -> Diagnosis:
     ledger, desk, venue = trading.ledger, trading.desk, trading.desk.venue
-    doubts: list[str] = []
+    by_liquidity = None
     with process.stage("attribution"):
         tables = dict(
             zip(("attribution", "exposures"), attribute(ledger, venue, desk.visible.panel), strict=True)
         )
         gains = contributions(ledger, venue)
-    profit = float(judged_returns(ledger, desk.benchmark).mean() * desk.periods)
     with process.stage("capacity"):
         if (
             has_traded_value(venue.panel)
@@ -46,15 +45,34 @@ def diagnose(
         ):
             by_liquidity = ProfitByLiquidity(ledger, venue, _own_profit(trading, gains), desk.periods)
             tables |= {"capacity": capacity, "liquidity": by_liquidity.table()}
-            doubts += by_liquidity.doubts() if profit > 0 and trading.costs.capital is None else ()
-        if profit > 0 and not len(venue.frictions.half_spread):
-            doubts += unquoted_spread_doubts(ledger, venue, profit, desk.periods)
+        doubts = _doubts(trading, summary, by_liquidity)
+    return Diagnosis(tables, gains, doubts)
+
+
+def doubts_about(trading: Trading, summary: Mapping[str, Any]) -> list[str]:
+    """The doubts of `diagnose`, without its tables."""
+    ledger, venue, by_liquidity = trading.ledger, trading.desk.venue, None
+    if has_traded_value(venue.panel):
+        profit = _own_profit(trading, contributions(ledger, venue))
+        by_liquidity = ProfitByLiquidity(ledger, venue, profit, trading.desk.periods)
+    return _doubts(trading, summary, by_liquidity)
+
+
+def _doubts(
+    trading: Trading, summary: Mapping[str, Any], by_liquidity: ProfitByLiquidity | None
+) -> list[str]:
+    ledger, desk, venue = trading.ledger, trading.desk, trading.desk.venue
+    profit, doubts = float(judged_returns(ledger, desk.benchmark).mean() * desk.periods), list[str]()
+    if by_liquidity and profit > 0 and trading.costs.capital is None:
+        doubts += by_liquidity.doubts()
+    if profit > 0 and not len(venue.frictions.half_spread):
+        doubts += unquoted_spread_doubts(ledger, venue, profit, desk.periods)
     measure, name = (
         ("information_ratio", "An information ratio") if ledger.long_only else ("sharpe", "A Sharpe ratio")
     )
     if not venue.panel.synthetic:
         doubts += too_good_doubts(summary[measure], summary[f"{measure}_error"], name)
-    return Diagnosis(tables, gains, doubts)
+    return doubts
 
 
 def _own_profit(trading: Trading, gains: Array) -> Array:

@@ -60,6 +60,7 @@ def describe_run(
     return {
         "settings": recorded(settings, set={**(settings.set or {}), **simple}),
         "label": _label(settings, strategy),
+        "note": settings.note,
         "data": describe(panel),
         "benchmark": _benchmark(settings, panel),
         "inputs": input_digests(settings),

@@ -1,6 +1,6 @@
 """Tables' figures as text."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -60,7 +60,9 @@ def point_columns(summaries: pd.DataFrame) -> dict[str, str]:
 
 
 def short_cells(summary: Mapping[Any, Any], names: Iterable[str]) -> list[str]:
-    return [figure for _, figure in formatted(summary, names)]
+    """A long-short book has no benchmark to answer to, so its excess is left out."""
+    shown = {**summary, **dict.fromkeys(() if summary.get("long_only") is True else EXCESS)}
+    return [figure for _, figure in formatted(shown, names)]
 
 
 def measure_of(long_only: "pd.Series[bool]") -> str:
@@ -100,3 +102,12 @@ def flat_settings(manifest: Mapping[str, Any]) -> dict[str, str]:
     settings = dict(manifest["settings"])
     parameters = settings.pop("set", None) or {}
     return {key: setting(value) for key, value in (settings | parameters).items() if value is not None}
+
+
+def differing_settings(manifests: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
+    """A row for each run, and a column of text for each setting on which they do not all agree."""
+    rows = pd.DataFrame([flat_settings(manifest) for manifest in manifests], dtype="str")
+    steps = pd.Series([" + ".join(manifest.get("steps", ())) or None for manifest in manifests], dtype="str")
+    if len({manifest["format_version"] for manifest in manifests}) > 1:
+        rows["steps"] = steps  # A strategy's name may have meant others in an earlier release.
+    return rows.loc[:, rows.nunique(dropna=False) > 1]

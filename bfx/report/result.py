@@ -1,5 +1,6 @@
 """What `bfx backtest` gives."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
@@ -15,9 +16,9 @@ from bfx.report.summaries.run import run_summary
 class Result(RunRecord, PagedOutput):
     """A backtest's tables, each as the Parquet file of the same name, and the ways to show them."""
 
-    def to_html(self) -> str:
-        """The self-contained report page."""
-        return run_page(self)
+    def to_html(self, assets: Sequence[str] = ()) -> str:
+        """The self-contained report page. It shows `assets` first, even if it has no room for every name."""
+        return run_page(self, assets)
 
     def to_vectorbt(self) -> Any:
         """The run's trades and costs as a vectorbt Portfolio, annualised on the data's own calendar."""

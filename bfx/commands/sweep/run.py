@@ -14,6 +14,7 @@ import xxhash
 
 from bfx.commands.sweep.folder import SweepFolder, is_sweep
 from bfx.commands.sweep.grid import Grid
+from bfx.commands.sweep.leader import Leader
 from bfx.commands.sweep.points import Outcome, Point, Shared, run_points
 from bfx.configuration import changed, fingerprint, input_digests, recorded, takes
 from bfx.engine.forecast.trainer import trainers_of
@@ -66,11 +67,13 @@ def run_sweep(settings: SweepSettings, parent: Path) -> SweepResult:
         require_free(out, settings.overwrite)
 
     process, notes = Process.of(settings), list[str]()
+    leader = Leader(grid)
     first = {key: values[0] for key, values in grid.axes.items() if key in _READING}
     market = load(changed(settings, first), process, grid.axes.get("strategy", [settings.strategy]))
     manifest = new_manifest(
         "sweep",
         settings=recorded(settings),
+        note=settings.note,
         keys=list(grid.axes),
         data=describe(market.panel),
         inputs=input_digests(settings, grid.axes),
@@ -89,7 +92,7 @@ def run_sweep(settings: SweepSettings, parent: Path) -> SweepResult:
     def batches(done: set[int]) -> Iterator[list[Outcome]]:
         count = len(done)
         for group in grid.groups(point for point in range(len(grid)) if point not in done):
-            for outcomes in _run_group(settings, grid, group, market, process):
+            for outcomes in _run_group(settings, grid, group, market, process, leader):
                 if isinstance(outcomes, Findings):
                     notes.extend(outcomes.notes)
                     continue
@@ -112,7 +115,12 @@ def run_sweep(settings: SweepSettings, parent: Path) -> SweepResult:
             manifest["notes"].append(f"Resumed after {len(done):,} points.")
         for outcomes in pending:
             folder.add(outcomes)
-        manifest["notes"] += [*dict.fromkeys(notes), *problem_lines(market.inspection.problems)]
+        manifest["notes"] += [
+            *dict.fromkeys(notes),
+            *leader.warnings,
+            *problem_lines(market.inspection.problems),
+        ]
+        manifest["doubts"] = list(leader.doubts)
         return folder.finish()
 
 
@@ -162,7 +170,12 @@ def _at(settings: SweepSettings, values: dict[str, Any], owner: str) -> SweepSet
 
 
 def _run_group(
-    settings: SweepSettings, grid: Grid, group: Sequence[int], market: Market, process: Process
+    settings: SweepSettings,
+    grid: Grid,
+    group: Sequence[int],
+    market: Market,
+    process: Process,
+    leader: Leader,
 ) -> Iterator[list[Outcome] | Findings]:
     """What the group's shared stages found, and then its outcomes in batches."""
     common = {key: value for key, value in grid.values(group[0]).items() if belongs_to(ForecastSettings, key)}
@@ -189,7 +202,13 @@ def _run_group(
             yield points
 
     with process.stage("points"):
-        yield from filter(None, process.workers.map(run_points, shared, batches(), -(-len(group) // size)))
+        for outcomes in filter(
+            None, process.workers.map(run_points, shared, batches(), -(-len(group) // size))
+        ):
+            leader.consider(outcomes)
+            yield outcomes
+        if leader.outcome and leader.outcome.number in group:
+            leader.examine(shared, _point(settings, grid, leader.outcome.number))
     if failures:
         yield failures
 

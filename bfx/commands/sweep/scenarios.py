@@ -1,6 +1,6 @@
 """Choosing among a sweep's points. They compete only with those that assume the same world."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,10 @@ from bfx.engine.evaluation import overfitting
 from bfx.kernels import Array
 from bfx.report.records.sweep import judged_ratios
 
-# Whether a higher value flatters a book, in the order in which the keys decide
-_KINDER = {
-    **dict.fromkeys(("cost_bps", "buy_bps", "sell_bps", "borrow_bps", "impact", "capital"), -1),
-    **{"participation": 1, "lag": -1, "factor_delay": -1},
+# Whether a higher value is harsher on a book, in the order in which the keys decide
+_HARSHER = {
+    **dict.fromkeys(("cost_bps", "buy_bps", "sell_bps", "borrow_bps", "impact", "capital"), 1),
+    **{"participation": -1, "lag": 1, "factor_delay": 1},
 }
 
 
@@ -59,11 +59,17 @@ def scenario_table(table: pd.DataFrame, keys: Sequence[str], moments: Array) -> 
 
 def headline_of(scenarios: pd.DataFrame) -> int:
     """The harshest scenario that ran: the dearest and slowest, then that whose best point did worst."""
-    ranks = [scenarios["failed"] == scenarios["trials"]]
-    ranks += [
-        sign * pd.to_numeric(scenarios[key], "coerce") for key, sign in _KINDER.items() if key in scenarios
+    ranks = [
+        (row["failed"] < row["trials"], harshness(row), -np.nan_to_num(row["best_sharpe"], nan=np.inf))
+        for row in scenarios.to_dict("records")
     ]
-    return int(np.lexsort([scenarios["best_sharpe"], *reversed(ranks)])[0])
+    return ranks.index(max(ranks))
+
+
+def harshness(values: Mapping[Any, Any]) -> tuple[float, ...]:
+    """Orders scenarios from the kindest. A setting that is left unset, such as capital, comes first."""
+    known = (sign * pd.to_numeric(values[key], "coerce") for key, sign in _HARSHER.items() if key in values)
+    return tuple(-np.inf if np.isnan(value) else float(value) for value in known)
 
 
 def for_manifest(scenario: pd.DataFrame, keys: Sequence[str]) -> dict[str, Any]:

@@ -57,11 +57,19 @@ def deflated_sharpe(
     """
     sharpes = np.array(sharpes_per_bar, np.float64, ndmin=1)
     sharpes[np.isinf(sharpes)] = np.nan
-    known = sharpes[np.isfinite(sharpes)]
-    luck = expected_best_sharpe(len(known), float(known.std(ddof=1)) if len(known) > 1 else 0.0)
+    luck = _best_by_luck(sharpes)
     variance = 1 - np.asarray(skews) * sharpes + (np.asarray(kurtoses) - 1) / 4 * sharpes**2
     precision = (np.asarray(bars) - 1) / np.where((variance > 0) & (np.asarray(bars) > 1), variance, np.nan)
     confidence: Array = ndtr((sharpes - luck) * np.sqrt(precision))
+    return confidence
+
+
+def deflated_by_error(ratios: ArrayLike, errors: ArrayLike, trials: ArrayLike) -> Array:
+    """The same from Sharpe ratios and their standard errors, beside the ratios of all `trials`."""
+    with np.errstate(all="ignore"):
+        confidence: Array = ndtr(
+            (np.asarray(ratios) - _best_by_luck(np.asarray(trials))) / np.asarray(errors)
+        )
     return confidence
 
 
@@ -148,6 +156,11 @@ def past_only_sharpes(moments: Array, best: int) -> tuple[float, float]:
         deviation = np.sqrt((squares - total * total / count) / (count - 1))
         chosen, hindsight = np.where(deviation > 1e-15, total / count / deviation, np.nan)
     return float(chosen), float(hindsight)
+
+
+def _best_by_luck(sharpes: Array) -> float:
+    known = sharpes[np.isfinite(sharpes)]
+    return expected_best_sharpe(len(known), float(known.std(ddof=1)) if len(known) > 1 else 0.0)
 
 
 def _usable(moments: Array) -> Array:

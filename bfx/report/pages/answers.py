@@ -1,6 +1,7 @@
 """The three questions that open a run's page, answered in words."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -9,6 +10,7 @@ from bfx.report.cells import HEADERS
 from bfx.report.pages.blocks import Answer, Tone
 from bfx.report.records.run import RunRecord
 from bfx.report.terminal import number
+from bfx.report.wording import doubts_of
 
 ERRORS_95 = 1.96  # Standard errors on each side of a 95% interval
 _FEWEST_BARS = 24  # Below this a standard error is itself a guess.
@@ -25,10 +27,21 @@ _VERDICTS: dict[str | None, tuple[str, Tone]] = {
 
 
 def run_answers(result: RunRecord) -> list[Answer]:
+    money = _excess(result) if result.long_only else _money(result.summary.iloc[0])
+    calibration, sigma = _calibration(result), _sigma(result)
+    if not doubts_of(result.manifest):
+        return [money, calibration, sigma]
+    # With a profit in doubt, nothing on the first screen says yes.
+    if money.word.startswith("Yes"):
+        outcome = money.sentence.partition(" The 95% interval")[0]
+        sentence = f"{outcome} But that may not be real: see the warning above."
+        money = replace(money, word="Only on paper", sentence=sentence, tone="bad")
+    if calibration.word == "Yes":
+        calibration = replace(calibration, word="Calibrated")
     return [
-        _excess(result) if result.long_only else _money(result.summary.iloc[0]),
-        _calibration(result),
-        _sigma(result),
+        money,
+        calibration,
+        replace(sigma, word="Only on paper", tone="unclear") if sigma.word == "Yes" else sigma,
     ]
 
 

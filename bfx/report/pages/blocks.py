@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, ClassVar, Literal
 
 Trace = dict[str, Any]  # In plotly.js's terms. Arrays may be numpy's or pandas's.
+THINNED = "thinned"  # The `meta` of a trace that leaves points out
 Tone = Literal["good", "bad", "unclear"]
 
 
@@ -35,6 +36,8 @@ class Chart:
     y: Axis = Axis()
     _: KW_ONLY
     right: Axis | None = None  # For traces with yaxis="y2"
+    below: Sequence[Axis] = ()  # Or smaller panels under this one, for yaxis="y2", "y3" and so on
+    coarse: bool = False  # Whether series over time may be cut to four digits, which halves their size
     wide: bool = False
     height: int = 280
     layout: Mapping[str, Any] = field(default_factory=dict)
@@ -42,6 +45,10 @@ class Chart:
     @property
     def views(self) -> Mapping[str, Sequence[Trace]]:
         return self.traces if isinstance(self.traces, Mapping) else {"": self.traces}
+
+    @property
+    def thinned(self) -> bool:
+        return any(trace.get("meta") == THINNED for traces in self.views.values() for trace in traces)
 
 
 @dataclass(frozen=True)
@@ -55,6 +62,8 @@ class Table:
     rows: Sequence[Sequence[object]]
     _: KW_ONLY
     left: Sequence[int] = (0,)
+    tints: Sequence[Sequence[str]] = ()  # Each cell's colour
+    sortable: bool = False  # And scrolling, if it is long
     wide: bool = False
 
 

@@ -1,17 +1,17 @@
 """Runs side by side, as a page and in a notebook."""
 
-from itertools import cycle
+from itertools import cycle, product
 from typing import Any
 
 from bfx.report.pages import traces
 from bfx.report.pages.blocks import DATES, Axis, Block, Chart, Notes, Section, Table, Trace
+from bfx.report.pages.controls_section import gain_chart
 from bfx.report.pages.origin import footer_of
 from bfx.report.pages.over_time import equity_chart
 from bfx.report.pages.page import render_page, render_snippet
-from bfx.report.pages.returns_sections import gain_chart
 from bfx.report.records.comparison import ComparisonRecord
 
-_POINTS = 40_000  # For all the lines of one chart
+_WHOLE_LINES = 8  # As many of the longest series as a chart has room for
 
 
 def comparison_page(comparison: ComparisonRecord) -> str:
@@ -37,12 +37,18 @@ def comparison_page(comparison: ComparisonRecord) -> str:
         comparison.measure,
     )
     sections = [
+        Section("The books", [runs]),
         Section("Is the difference real?", [Notes("In words", comparison.sentences(), wide=False), gains]),
-        Section("Returns", [equity, drawdown]),
-        Section("Side by side", [figures, settings, runs]),
+        Section("Returns", [_excess(comparison), equity, drawdown]),
+        Section("Side by side", [figures, settings]),
     ]
+    private = [*comparison.settings["value"], comparison.manifest]
     return render_page(
-        _title(comparison), sections, footer=footer_of(comparison.manifest), **_opening(comparison)
+        _title(comparison),
+        sections,
+        private=private,
+        footer=footer_of(comparison.manifest),
+        **_opening(comparison),
     )
 
 
@@ -55,7 +61,14 @@ def _tables(comparison: ComparisonRecord) -> list[Table]:
     runs, figures, settings = comparison.run_rows(), comparison.figure_rows(), comparison.setting_rows()
     wide, every = len(comparison.summary) > 3, range(len(settings[0]))
     return [
-        Table("Runs", "Where each comes from.", runs[0], runs[1:], left=range(len(runs[0])), wide=True),
+        Table(
+            "What each run traded",
+            "Every gain below is over the first.",
+            runs[0],
+            runs[1:],
+            left=range(len(runs[0])),
+            wide=True,
+        ),
         Table("Headline figures", "Each over its own dates.", figures[0], figures[1:], wide=wide),
         Table(
             "Settings that differ",
@@ -84,11 +97,19 @@ def _opening(comparison: ComparisonRecord) -> dict[str, Any]:
     }
 
 
+def _excess(comparison: ComparisonRecord) -> Chart | None:
+    if "excess_equity" not in comparison.returns:
+        return None
+    hint = "Each long-only book's return less its benchmark's, compounded."
+    return equity_chart("Excess return", hint, _lines(comparison, "excess_equity"))
+
+
 def _lines(comparison: ComparisonRecord, column: str) -> list[Trace]:
     runs = comparison.returns.groupby("run", sort=False)
-    lines: list[Trace] = []
-    for (name, rows), colour in zip(runs, cycle(traces.PALETTE), strict=False):
-        kept = rows.iloc[traces.extremes(rows[column].to_numpy(), max(_POINTS // len(runs), 2))]
-        dash = "solid" if len(lines) < len(traces.PALETTE) else "dot"
-        lines.append(traces.line(str(name), kept["date"], kept[column], colour, dash=dash))
-    return lines
+    share = min(_WHOLE_LINES / len(runs), 1)
+    styles = cycle(product(("solid", "dot", "dash"), traces.PALETTE))
+    return [
+        traces.line(str(name), rows["date"], rows[column], colour, dash=dash, share=share, showlegend=True)
+        for (name, rows), (dash, colour) in zip(runs, styles, strict=False)
+        if rows[column].notna().any()
+    ]

@@ -1,6 +1,5 @@
 """How good a run's forecasts were: sigma's calibration, and mu's skill."""
 
-import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
@@ -8,7 +7,7 @@ from bfx.report.pages import traces
 from bfx.report.pages.answers import ERRORS_95
 from bfx.report.pages.blocks import DATES, Axis, Chart, Section, Table, Trace
 from bfx.report.pages.over_time import smoothed, window_of
-from bfx.report.pages.traces import BLUE, GREY, ORANGE, PURPLE, RED, TEAL
+from bfx.report.pages.traces import BLUE, GREY, ORANGE, PURPLE, TEAL
 from bfx.report.records.run import RunRecord
 from bfx.report.terminal import number
 
@@ -30,7 +29,7 @@ _SCORES = {
     "interval_score_90_both_skewed": ("The same, if the rival may skew too", ".4f"),
     "rmse": ("Root mean squared error", ".2%"),
 }
-_ASSETS, _BAND_BARS, _FACTORS = 8, 500, 20
+_FACTORS = 20
 
 
 def calibration_section(result: RunRecord) -> Section:
@@ -44,7 +43,6 @@ def calibration_section(result: RunRecord) -> Section:
             _pit(result.pit),
             _coverage_over_time(result.skill),
             _coverage_by_volatility(result.calibration),
-            _bands(result),
             *_diagnostics(result.diagnostics),
         ],
         f"Published intervals are raw sigma's, {rescaled} on past errors. The epistemic part of sigma is the "
@@ -119,34 +117,6 @@ def _coverage_over_time(skill: pd.DataFrame) -> Chart:
         [traces.line("Held", skill["date"], smoothed(skill["coverage_90"], window))],
         DATES,
         Axis("Share held", ".1%", mark=0.9, options={"autorangeoptions": {"include": [0.85, 0.95]}}),
-    )
-
-
-def _bands(result: RunRecord) -> Chart:
-    """The names go by their place in the alphabet, so that results play no part in the choice."""
-    forecasts, first = result.forecasts, result.skill["date"].tail(_BAND_BARS).iloc[0]
-    dates = forecasts["date"].to_numpy()
-    recent = forecasts.iloc[min(dates.searchsorted(first.to_datetime64()), dates.searchsorted(dates[-1])) :]
-    names = np.sort(forecasts["asset"].iloc[dates.searchsorted(dates[-1]) :].to_numpy())
-    chosen = names[np.unique(np.linspace(0, len(names) - 1, _ASSETS).astype(int))]
-    views = {}
-    for name, rows in recent[recent["asset"].isin(chosen)].groupby("asset"):
-        missed = (rows["realized"] < rows["lower_90"]) | (rows["realized"] > rows["upper_90"])
-        views[str(name)] = [
-            *traces.band("90% interval", rows["date"], rows["lower_90"], rows["upper_90"]),
-            traces.line("Forecast", rows["date"], rows["mu"]),
-            traces.dots("Outcome inside", rows["date"][~missed], rows["realized"][~missed], GREY, 4),
-            traces.dots("Outcome outside", rows["date"][missed], rows["realized"][missed], RED, 5),
-        ]
-    return Chart(
-        "One asset's latest forecasts, and what happened",
-        "About one dot in ten should be red. The names on offer are spaced evenly through the alphabet.",
-        views,
-        DATES,
-        Axis("Return against the universe", ".1%"),
-        wide=True,
-        height=300,
-        layout={"hovermode": "closest"},
     )
 
 

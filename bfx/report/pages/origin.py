@@ -1,14 +1,14 @@
 """What a page says of its origin: the data, its warnings, and the settings."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from bfx.data.checks import summarise
-from bfx.report.cells import day, flat_settings
+from bfx.report.cells import day, flat_settings, setting
 from bfx.report.pages.blocks import Notes, Section, Table
+from bfx.report.wording import other_notes
 
 _MOST_CHARACTERS = 400  # A grid can list a hundred thousand values.
 
@@ -19,6 +19,11 @@ def data_line(manifest: Mapping[str, Any], dates: "pd.Series[pd.Timestamp] | Non
     if dates is not None and len(dates):
         parts.append(f"{day(dates.iloc[0])} to {day(dates.iloc[-1])}")
     return " · ".join(parts)
+
+
+def subtitle_of(manifest: Mapping[str, Any], book: str, dates: "pd.Series[pd.Timestamp]") -> str:
+    note = [f"Note: {manifest['note']}"] if manifest.get("note") else []
+    return "\n".join([data_line(manifest, dates), book, *note])
 
 
 def footer_of(manifest: Mapping[str, Any]) -> str:
@@ -44,19 +49,15 @@ def problem_table(problems: pd.DataFrame) -> Table:
 
 def record_section(manifest: Mapping[str, Any], problems: pd.DataFrame | None = None) -> Section:
     settings = flat_settings(manifest) | {"data hash": manifest["data"]["hash"]}
-    # A page is sent on, and the sender's folders are nobody's business.
-    settings = {
-        key: Path(value).name if Path(value).is_absolute() else value for key, value in settings.items()
-    }
-    rows = [
-        (key, value if len(value) <= _MOST_CHARACTERS else value[:_MOST_CHARACTERS] + "…")
-        for key, value in settings.items()
-    ]
+    if "grid" in settings:
+        del settings["grid"]
+        settings |= {key: f"swept: {setting(values)}" for key, values in manifest["settings"]["grid"].items()}
+    rows = [(key, _shortened(value)) for key, value in settings.items()]
     half, headers = (len(rows) + 1) // 2, ("Setting", "Value")
     return Section(
         "Data and settings",
         [
-            Notes("Notes", manifest["notes"]),
+            Notes("Notes", other_notes(manifest)),
             None if problems is None else problem_table(problems),
             Table("Settings", "Those left unset are not listed.", headers, rows[:half], left=(0, 1)),
             Table(
@@ -68,3 +69,8 @@ def record_section(manifest: Mapping[str, Any], problems: pd.DataFrame | None = 
             ),
         ],
     )
+
+
+def _shortened(value: str) -> str:
+    """Cut between two items, so that a path stays whole and can be recognised."""
+    return value if len(value) <= _MOST_CHARACTERS else value[:_MOST_CHARACTERS].rsplit(",", 1)[0] + " …"

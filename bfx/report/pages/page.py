@@ -5,12 +5,15 @@ from dataclasses import replace
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import jinja2
+import numpy as np
 
 from bfx.errors import BfxError
 from bfx.report.pages.blocks import Answer, Block, Chart, Section, Table
-from bfx.report.pages.figures import figure_of, has_figures
+from bfx.report.pages.figures import Calendars, figure_of, has_figures
+from bfx.report.pages.privacy import without_folders
 from bfx.report.terminal import SYNTHETIC
 
 _TEMPLATES = Path(__file__).with_name("templates")
@@ -25,19 +28,29 @@ def render_page(
     warnings: Sequence[str] = (),
     synthetic: bool = False,
     footer: str = "",
+    private: Any = (),
 ) -> str:
-    """A page with a banner for each warning, a card for each answer, and then the sections."""
+    """A page with a banner for each warning, a card for each answer, and then the sections.
+
+    The paths in `private`, such as a manifest, lose their folders wherever they stand.
+    """
+    sections = _without_empty(sections)
+    first_day, last_day = _days_covered(sections)
     markup = _template("page.html").render(
         title=title,
         subtitle=subtitle,
         answers=answers,
         synthetic=SYNTHETIC * synthetic,
         warnings=warnings,
-        sections=_without_empty(sections),
+        sections=sections,
+        first_day=first_day,
+        last_day=last_day,
+        calendars=Calendars(),
         footer=footer,
         figure_of=figure_of,
         style=(_TEMPLATES / "page.css").read_text(encoding="utf-8"),
     )
+    markup = without_folders(markup, private)
     # Last, so that the text shows before they load, and outside the template, which would copy megabytes.
     script = (_TEMPLATES / "page.js").read_text(encoding="utf-8")
     return f"{markup}\n<script>{_plotly_script()}</script>\n<script>{script}</script>\n</body>\n</html>\n"
@@ -65,6 +78,20 @@ def render_snippet(
 def _without_empty(sections: Sequence[Section]) -> list[Section]:
     kept = [replace(section, blocks=list(filter(_has_content, section.blocks))) for section in sections]
     return [section for section in kept if section.blocks]
+
+
+def _days_covered(sections: Sequence[Section]) -> tuple[str, str]:
+    """The first and last day of the charts over time, or nothing if there are none."""
+    charts = [block for section in sections for block in section.blocks if isinstance(block, Chart)]
+    series = [
+        np.asarray(trace["x"])
+        for chart in charts
+        if chart.x.kind == "date"
+        for traces in chart.views.values()
+        for trace in traces
+    ]
+    ends = [str(date)[:10] for dates in series if len(dates) for date in dates[[0, -1]]]
+    return min(ends, default=""), max(ends, default="")
 
 
 def _has_content(block: Block | None) -> bool:

@@ -1,25 +1,30 @@
 """A backtest's report.html, and its summary in a notebook."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from bfx.report.pages.answers import run_answers
 from bfx.report.pages.blocks import Notes
+from bfx.report.pages.controls_section import controls_section
 from bfx.report.pages.forecast_sections import calibration_section, skill_section
 from bfx.report.pages.importance_section import importance_section
-from bfx.report.pages.origin import data_line, footer_of, record_section
+from bfx.report.pages.names_section import names_section
+from bfx.report.pages.origin import footer_of, record_section, subtitle_of
 from bfx.report.pages.page import render_page, render_snippet
-from bfx.report.pages.returns_sections import controls_section, returns_section
+from bfx.report.pages.returns_sections import returns_section
+from bfx.report.pages.sources_section import sources_section
 from bfx.report.pages.trading_section import trading_section
 from bfx.report.records.run import RunRecord
 from bfx.report.terminal import problem_lines
+from bfx.report.wording import other_notes
 
-_GRAVE_NOTES = ("Look for a leak", "Shorts are assumed")
 
-
-def run_page(result: RunRecord) -> str:
-    manifest = result.manifest
+def run_page(result: RunRecord, assets: Sequence[str] = ()) -> str:
+    manifest, whole = result.manifest, result.explain() if len(result.attribution) else None
     sections = [
         returns_section(result),
+        sources_section(result, whole),
+        names_section(result, whole, assets),
         controls_section(result),
         calibration_section(result),
         skill_section(result),
@@ -27,27 +32,21 @@ def run_page(result: RunRecord) -> str:
         trading_section(result),
         record_section(manifest, result.problems),
     ]
-    return render_page(manifest["label"], sections, footer=footer_of(manifest), **_opening(result))
+    return render_page(
+        manifest["label"], sections, footer=footer_of(manifest), private=manifest, **_opening(result)
+    )
 
 
 def run_snippet(result: RunRecord) -> str:
-    notes = Notes("Notes", [*result.manifest["notes"], *problem_lines(result.problems)])
+    notes = Notes("Notes", [*other_notes(result.manifest), *problem_lines(result.problems)])
     return render_snippet(result.manifest["label"], [notes], **_opening(result))
-
-
-def _doubts(result: RunRecord) -> list[str]:
-    """Whatever may overturn the answers belongs above them."""
-    doubts = [note for note in result.manifest["notes"] if any(mark in note for mark in _GRAVE_NOTES)]
-    if (result.problems["problem"] == "survivorship").any():
-        doubts.append("Almost no asset in the data ever stops trading, so it may hold survivors only.")
-    return [" ".join(doubts)] if doubts else []
 
 
 def _opening(result: RunRecord) -> dict[str, Any]:
     manifest = result.manifest
     return {
-        "subtitle": data_line(manifest, result.returns["date"]),
+        "subtitle": subtitle_of(manifest, result.book, result.returns["date"]),
         "answers": run_answers(result),
-        "warnings": _doubts(result),
+        "warnings": result.warnings,
         "synthetic": manifest["data"]["synthetic"],
     }

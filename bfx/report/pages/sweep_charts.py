@@ -15,7 +15,7 @@ from bfx.report.pages.traces import BLUE, GREY
 _PAIRED_KEYS, _CHARTED_KEYS = 4, 12
 _MOST_LEVELS, _FEWEST_LEVELS = 40, 6
 _MOST_DOTS = 1500
-_AXIS_CHARACTERS = 56  # That fit under a chart of half the page's width
+_AXIS_CHARACTERS = 40  # That fit under a chart on a phone
 
 
 def by_influence(points: pd.DataFrame, keys: Sequence[str]) -> list[str]:

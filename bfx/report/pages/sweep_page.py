@@ -7,40 +7,46 @@ import pandas as pd
 from bfx.report.cells import day, point_columns, setting, short_cells
 from bfx.report.pages import traces
 from bfx.report.pages.blocks import Answer, Chart, Notes, Section, Table, Tone
-from bfx.report.pages.origin import data_line, footer_of, record_section
+from bfx.report.pages.origin import footer_of, record_section, subtitle_of
 from bfx.report.pages.over_time import equity_chart, growth
 from bfx.report.pages.page import render_page, render_snippet
 from bfx.report.pages.sweep_charts import by_influence, heat_maps, key_charts, spread_charts
-from bfx.report.records.sweep import SweepRecord
+from bfx.report.records.sweep import SweepRecord, judged_errors
 from bfx.report.terminal import number
+from bfx.report.wording import doubts_of, other_notes
 
 _CONFIDENT = 0.95
 _HOLDS_UP, _COIN_TOSS = 0.2, 0.4  # Probabilities of overfitting
-_SHOWN = 10
+_SHOWN, _MOST_SCENARIOS, _MOST_CELLS = 10, 200, 100_000
 _UNKNOWN: tuple[str, Tone] = ("Too little to tell", "unclear")
 
 
 def sweep_page(result: SweepRecord) -> str:
-    manifest, points = result.manifest, result.points
+    manifest, points = result.manifest, result.points.sort_values("point")
     keys = by_influence(points, manifest["keys"])
     noise = (
-        f"One point's ratio has a standard error of about {number(points['sharpe_error'].median())}. "
+        f"One point's ratio has a standard error of about {number(judged_errors(points).median())}. "
         "Keys come in order of their effect on it."
     )
     sections = [
-        Section("Choosing a point", [_selection(result), _best(result, _SHOWN), _choices(result)]),
+        Section("Choosing a point", [_selection(result), _scenarios(result), _choices(result)]),
+        Section("Every point", [_every_point(result)]),
         Section("Pairs of keys", heat_maps(points, keys, result.measure), noise),
         Section("Each key", key_charts(points, keys, result.measure), noise if len(keys) == 1 else ""),
         Section("Spread", spread_charts(points, result.measure)),
         Section("Failed points", [_failures(result)]),
         record_section(manifest),
     ]
-    return render_page(_title(result), sections, footer=footer_of(manifest), **_opening(result))
+    private = [manifest, [result.sweep[key].unique().tolist() for key in manifest["keys"]]]
+    return render_page(
+        _title(result), sections, footer=footer_of(manifest), private=private, **_opening(result)
+    )
 
 
 def sweep_snippet(result: SweepRecord) -> str:
+    best = _point_table("The best points", "", result, result.headline_points.head(5))
     return render_snippet(
-        _title(result), [_best(result, 5), Notes("Notes", result.manifest["notes"])], **_opening(result)
+        _title(result), [best, Notes("Notes", other_notes(result.manifest))], **_opening(result)
     )
 
 
@@ -49,13 +55,11 @@ def _title(result: SweepRecord) -> str:
 
 
 def _opening(result: SweepRecord) -> dict[str, Any]:
-    manifest, failed = result.manifest, int(result.sweep["error"].notna().sum())
+    manifest = result.manifest
     return {
-        "subtitle": f"{data_line(manifest, result.selection['date'])} · over {', '.join(manifest['keys'])}",
+        "subtitle": subtitle_of(manifest, result.book, result.selection["date"]),
         "answers": _answers(result),
-        "warnings": [f"{failed:,} of {len(result.sweep):,} points failed, and have no figures."]
-        * bool(failed)
-        + [result.scenario_sentence()] * (len(result.scenarios) > 1),
+        "warnings": [*result.warnings, *filter(None, [result.scenario_sentence()])],
         "synthetic": manifest["data"]["synthetic"],
     }
 
@@ -75,7 +79,7 @@ def _answers(result: SweepRecord) -> list[Answer]:
     return [
         answer(
             "Is the best point more than luck?",
-            _beats_luck(confidence),
+            _beats_luck(confidence, doubted=bool(doubts_of(result.manifest))),
             luck,
             (f"Best {result.measure}", number(figures["best_sharpe"])),
             ("Deflated Sharpe", number(confidence, ".0%")),
@@ -96,11 +100,11 @@ def _answers(result: SweepRecord) -> list[Answer]:
     ]
 
 
-def _beats_luck(confidence: float | None) -> tuple[str, Tone]:
+def _beats_luck(confidence: float | None, doubted: bool) -> tuple[str, Tone]:
     if confidence is None:
         return _UNKNOWN
     if confidence >= _CONFIDENT:
-        return "Probably", "good"
+        return ("Only on paper", "bad") if doubted else ("Probably", "good")
     return ("Not clearly", "unclear") if confidence > 0.5 else ("No", "bad")
 
 
@@ -120,7 +124,8 @@ def _selection(result: SweepRecord) -> Chart:
     rows = result.selection.dropna(subset="net_return")
     return equity_chart(
         "Picking on past data against picking with hindsight",
-        "Blue follows whichever point had done best so far. Nobody could have known to pick the grey one.",
+        "Blue follows whichever point had done best so far. Nobody could have known to pick the grey one."
+        + " Returns are less the benchmark's." * (result.overfitting["measure"] != "sharpe"),
         [
             traces.line(
                 "Picked on past data",
@@ -138,27 +143,32 @@ def _selection(result: SweepRecord) -> Chart:
     )
 
 
-def _best(result: SweepRecord, count: int) -> Table:
-    keys, points = result.manifest["keys"], result.headline_points
-    columns = point_columns(points)
-    ties = points.groupby(["sharpe", "turnover"])["point"].transform("size") - 1
-    distinct = points.assign(ties=ties).drop_duplicates(["sharpe", "turnover"])
+def _scenarios(result: SweepRecord) -> Table | None:
+    if len(result.scenarios) < 2:
+        return None
+    headers, rows = result.scenario_table(_MOST_SCENARIOS)
+    hint = "The same three answers under each set of assumptions. scenarios.parquet has them all."
+    return Table("Scenarios", hint, headers, rows, left=(), wide=True, sortable=True)
+
+
+def _every_point(result: SweepRecord) -> Table:
+    """The headline scenario comes first, then the others, and the points with no figures last."""
+    order = [result.headline_points, result.points, result.sweep]
+    points = pd.concat(order).drop_duplicates("point")
+    most = _MOST_CELLS // (len(result.manifest["keys"]) + len(point_columns(points)) + 1)
+    hint = "Click a header to sort. “Beats luck” is the deflated Sharpe ratio, within the point's scenario."
+    if len(points) > most:
+        hint += f" There is room for the first {most:,}; sweep.parquet has all {len(points):,}."
+    return _point_table("Settings and results", hint, result, points.head(most))
+
+
+def _point_table(title: str, hint: str, result: SweepRecord, points: pd.DataFrame) -> Table:
+    keys, columns = result.manifest["keys"], point_columns(points)
     rows = [
-        (
-            f"{row['point']} and {row['ties']:,} alike" if row["ties"] else row["point"],
-            *(setting(row[key]) for key in keys),
-            *short_cells(row, columns),
-        )
-        for row in distinct.head(count).to_dict("records")
+        (row["point"], *(setting(row[key]) for key in keys), *short_cells(row, columns))
+        for row in points.filter(["point", *keys, *columns, "long_only"]).to_dict("records")
     ]
-    return Table(
-        "The best points",
-        "With hindsight. “Beats luck” is the deflated Sharpe ratio, which allows for the points tried.",
-        ("Point", *keys, *columns.values()),
-        rows,
-        left=range(len(keys) + 1),
-        wide=True,
-    )
+    return Table(title, hint, ("Point", *keys, *columns.values()), rows, left=(), wide=True, sortable=True)
 
 
 def _choices(result: SweepRecord) -> Table:

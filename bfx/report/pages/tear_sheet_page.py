@@ -47,7 +47,13 @@ def tear_sheet_page(sheet: TearSheetRecord) -> str:
         ),
         record_section(sheet.manifest, sheet.problems),
     ]
-    return render_page(wording.title(sheet), sections, footer=footer_of(sheet.manifest), **_opening(sheet))
+    return render_page(
+        wording.title(sheet),
+        sections,
+        footer=footer_of(sheet.manifest),
+        private=sheet.manifest,
+        **_opening(sheet),
+    )
 
 
 def tear_sheet_snippet(sheet: TearSheetRecord) -> str:

@@ -6,12 +6,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bfx.kernels import Array
-from bfx.report.pages.blocks import Trace
+from bfx.report.pages.blocks import THINNED, Trace
 
 BLUE, ORANGE, TEAL, PURPLE, RED, GREY = "#1f5fa8", "#d9822b", "#2a9d8f", "#8064a2", "#b8443c", "#8c939d"
 PALETTE = (BLUE, ORANGE, TEAL, PURPLE, RED, "#7a8b2e", "#c76fa5", "#4aa8d8")
 _DIVERGING = [[0, "#de8a80"], [0.5, "#f8f8f6"], [1, "#6fa3d8"]]  # Light enough to carry dark text
-_MOST_POINTS = 2000
+MOST_BARS = 12_000  # That are drawn whole: 47 years of days
+_MOST_POINTS = 2000  # Of a longer series
 _MOST_LABELLED_CELLS = 500
 
 
@@ -23,6 +24,15 @@ def faint(colour: str, opacity: float = 0.18) -> str:
     return f"rgba({','.join(map(str, bytes.fromhex(colour[1:])))},{opacity})"
 
 
+def tint(strength: float) -> str:
+    """Blue up to 1 and red down to -1, light enough to carry dark text."""
+    return (
+        "none"
+        if np.isnan(strength)
+        else faint(BLUE if strength > 0 else RED, round(0.55 * min(abs(strength), 1), 2))
+    )
+
+
 def line(
     name: str,
     x: ArrayLike,
@@ -30,16 +40,23 @@ def line(
     colour: str = BLUE,
     width: float = 1.6,
     dash: str = "solid",
+    share: float = 1.0,
     **more: Any,
 ) -> Trace:
-    """A long series is thinned. `more` are plotly.js attributes, here and below."""
-    kept = extremes(np.asarray(y, float))
+    """A very long series is thinned, and sooner with a small `share` of the page.
+
+    `more` are plotly.js attributes, here and below.
+    """
+    values = np.asarray(y, float)
+    kept: slice | Array = slice(None)
+    if len(values) > MOST_BARS * share:
+        kept, more = extremes(values, max(int(_MOST_POINTS * share), 2)), {"meta": THINNED, **more}
     style = {"line": {"color": colour, "width": width, "dash": dash}, "mode": "lines"}
     return {
         "type": "scatter",
         "name": name,
         "x": np.asarray(x)[kept],
-        "y": np.asarray(y)[kept],
+        "y": values[kept],
         **style,
         **more,
     }

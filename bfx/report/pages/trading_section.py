@@ -9,6 +9,7 @@ from bfx.report.pages.blocks import DATES, Axis, Chart, Section, Table
 from bfx.report.pages.over_time import smoothed, window_of
 from bfx.report.pages.traces import BLUE, GREY, ORANGE
 from bfx.report.records.run import RunRecord
+from bfx.report.terminal import number
 
 _OUTCOMES = {
     "filled": "Filled",
@@ -19,6 +20,9 @@ _OUTCOMES = {
     "volume cap": "Cut: too large for the volume",
     "no cash": "Cut: not enough cash",
     "delisted": "Closed on delisting",
+    "no quote": "Refused: no quote",
+    "not shortable": "Refused: cannot be shorted",
+    "bought today": "Refused: bought that day",
 }
 _FROM_ZERO = {"rangemode": "tozero"}
 
@@ -33,14 +37,22 @@ def trading_section(result: RunRecord) -> Section:
         "break_even_bps",
     ]
     sources = Table(
-        "Where the return went",
+        "Legs and costs",
         "A year, as a share of equity. At the break-even commission the mean return is zero.",
         ("Figure", "Value"),
         formatted(result.summary.iloc[0], yearly),
     )
     return Section(
         "Exposure and trading",
-        [_exposure(returns), _turnover(returns), _costs(returns), sources, _orders(result.trades)],
+        [
+            _exposure(returns),
+            _turnover(returns),
+            _costs(returns),
+            sources,
+            _orders(result.trades),
+            _capacity(result),
+            _liquidity(result),
+        ],
     )
 
 
@@ -95,6 +107,42 @@ def _costs(returns: pd.DataFrame) -> Chart:
         ],
         DATES,
         Axis("Paid so far", ".2%"),
+    )
+
+
+def _capacity(result: RunRecord) -> Chart:
+    table, column = result.capacity, "information_ratio" if result.long_only else "sharpe"
+    ticks = {"tickformat": "~s", "dtick": 1, "labelalias": {f"{n}G": f"{n}B" for n in (1, 10, 100)}}
+    return Chart(
+        "Capacity",
+        "The run repeated with more money, which pays more for impact and gets less filled.",
+        [traces.line(FIGURES[column][0], table["capital"], table[column], mode="lines+markers")],
+        Axis(
+            "Capital, in the data's currency",
+            ",.0f",
+            kind="log",
+            options=ticks,
+        ),
+        Axis(FIGURES[column][0], ".2f", mark=0, options={"tickformat": ""}),
+        height=220,
+    )
+
+
+def _liquidity(result: RunRecord) -> Table:
+    specs = {"traded_value": ",.0f", "gross_exposure": ".0%", "return": "+.2%"}
+    names = {1: "1, least traded", 5: "5, most traded"}
+    rows = [
+        (names.get(row["fifth"], row["fifth"]), *(number(row[name], spec) for name, spec in specs.items()))
+        for row in result.liquidity.to_dict("records")
+    ]
+    headers = (
+        "Fifth of names",
+        "Traded a bar",
+        "Exposure",
+        "Excess a year" if result.long_only else "Return a year",
+    )
+    return Table(
+        "Profit by liquidity", "Profit in the least traded names is the hardest to have.", headers, rows
     )
 
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import pandas as pd
 
-from bfx.report.cells import EXCESS, day, formatted, interval, measure_of
+from bfx.report.cells import EXCESS, FIGURES, day, interval, measure_of, short_cells
 from bfx.report.storage import manifest_of, read_table
 
 BETTER, WORSE, NO_EVIDENCE = "better", "worse", "no evidence"
@@ -55,19 +55,22 @@ class ComparisonRecord:
 
     def run_rows(self) -> Rows:
         rows = [
-            (row["run"], row["label"], row["data"], f"{day(row['start'])} to {day(row['end'])}")
+            (
+                row["run"],
+                row.get("book", row["label"]) + (f". Note: {row['note']}" if row.get("note") else ""),
+                row["data"],
+                f"{day(row['start'])} to {day(row['end'])}",
+                Path(row["folder"]).name or "-",
+            )
             for row in self.summary.to_dict("records")
         ]
-        return [("Run", "What", "Data", "Dates"), *rows]
+        return [("Run", "Book", "Data", "Dates", "Folder"), *rows]
 
     def figure_rows(self) -> Rows:
         names = (*EXCESS, *_HEADLINE) if self.long_only.any() else _HEADLINE
-        columns = [
-            dict(formatted(row, names)) | {"Did sigma help?": row["sigma_verdict"]}
-            for row in self.summary.to_dict("records")
-        ]
-        rows = [(label, *(column[label] for column in columns)) for label in columns[0]]
-        return [("Figure", *self.summary["run"]), *rows]
+        columns = [short_cells(row, names) for row in self.summary.to_dict("records")]
+        rows = zip((FIGURES[name][0] for name in names), *columns, strict=True)
+        return [("Figure", *self.summary["run"]), *rows, ("Did sigma help?", *self.summary["sigma_verdict"])]
 
     def setting_rows(self) -> Rows:
         rows = [(key, *values) for key, values in self.settings.groupby("setting", sort=False)["value"]]

@@ -6,10 +6,15 @@ from typing import Any, Self
 
 import pandas as pd
 
+from bfx.engine.evaluation.performance import excess_returns
+from bfx.kernels import Array
 from bfx.report.explanation import Explanation
 from bfx.report.records.earlier_formats import upgraded
 from bfx.report.storage import manifest_of, read_table
 from bfx.report.tables import empty_tables
+from bfx.report.wording import benchmark_of, describe_book, warnings_of
+
+DECIDING_CONTROLS = ("mu", "shuffled")  # The others are there for context.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,8 +62,16 @@ class RunRecord:
     @property
     def benchmark(self) -> str:
         """Its name."""
-        file = self.manifest["settings"]["benchmark"]
-        return str(self.manifest.get("benchmark") or (Path(file).name if file else "the universe's mean"))
+        return benchmark_of(self.manifest)
+
+    @property
+    def book(self) -> str:
+        """What was traded, in a line."""
+        return describe_book(self.manifest, [self.long_only])
+
+    @property
+    def warnings(self) -> list[str]:
+        return warnings_of(self.manifest, self.problems)
 
     @property
     def gains_in(self) -> str:
@@ -70,6 +83,10 @@ class RunRecord:
         periods = self.summary["periods_per_year"].iloc[0]
         return Explanation.of(self.returns, self.attribution, self.positions, periods, start, end)
 
+    def judged(self, column: str) -> Array:
+        """A column of `returns`, less the benchmark's if the book is long-only."""
+        return judged_series(self.returns, column, self.long_only)
+
     @classmethod
     def load(cls, folder: Path) -> Self:
         """A table that came after the run was saved has no rows."""
@@ -78,6 +95,11 @@ class RunRecord:
         tables = {name: read_table(folder, name) if name in stored else absent[name] for name in TABLES}
         tables["summary"], tables["returns"] = upgraded(tables["summary"], tables["returns"])
         return cls(manifest, **tables)
+
+
+def judged_series(returns: pd.DataFrame, column: str, long_only: bool) -> Array:
+    own = returns[column].to_numpy()
+    return excess_returns(own, returns["benchmark_return"].to_numpy()) if long_only else own
 
 
 TABLES = tuple(field.name for field in fields(RunRecord) if field.name != "manifest")

@@ -10,6 +10,7 @@ from bfx.errors import BfxError
 from bfx.report.cells import measure_of, setting
 from bfx.report.storage import manifest_of, read_table
 from bfx.report.terminal import number
+from bfx.report.wording import describe_book, warnings_of
 
 _STATISTICS = (
     ("best_point", "Best point", ".0f"),
@@ -64,6 +65,25 @@ class SweepRecord:
     def measure(self) -> str:
         """What the points are judged on, in words."""
         return measure_of(self.points.get("long_only", pd.Series([False])))
+
+    @property
+    def book(self) -> str:
+        """What the points' books share, in a line."""
+        sides = self.points.get(
+            "long_only", self.points["gross_exposure"] <= self.points["net_exposure"] + 1e-9
+        )
+        return f"{describe_book(self.manifest, sides)}; swept over {', '.join(self.manifest['keys'])}"
+
+    @property
+    def warnings(self) -> list[str]:
+        failed = int(self.sweep["error"].notna().sum())
+        warnings = [f"{failed:,} of {len(self.sweep):,} points failed, and have no figures."] * bool(failed)
+        if "scenario" not in self.manifest["overfitting"]:
+            warnings.append(
+                "bfx 0.1 counted costs in a grid as trials, and gave long-only books credit for the market. "
+                "If this sweep has either, repeat it with --config."
+            )
+        return [*warnings_of(self.manifest), *warnings]
 
     def scenario_table(self, most: int) -> tuple[list[str], list[list[str]]]:
         """Headers, and rows for at most so many scenarios, evenly spaced."""
@@ -124,3 +144,9 @@ def judged_ratios(summaries: pd.DataFrame) -> "pd.Series[float]":
     if "long_only" not in summaries:
         return summaries["sharpe"]
     return summaries["sharpe"].mask(summaries["long_only"].eq(True), summaries["information_ratio"])
+
+
+def judged_errors(summaries: pd.DataFrame) -> "pd.Series[float]":
+    """The standard errors of `judged_ratios`."""
+    errors = {"sharpe_error": "sharpe", "information_ratio_error": "information_ratio"}
+    return judged_ratios(summaries.drop(columns=list(errors.values())).rename(columns=errors))

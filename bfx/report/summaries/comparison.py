@@ -8,6 +8,7 @@ from bfx.report.terminal import SYNTHETIC, grid, text, warning_lines
 
 def comparison_summary(comparison: ComparisonRecord) -> RenderableType:
     parts: list[RenderableType] = [text(SYNTHETIC, "yellow")] if comparison.synthetic else []
+    parts += [*warning_lines(comparison.warnings), ""] if comparison.warnings else []
     for (headers, *rows), is_text in (
         (comparison.run_rows(), True),
         (comparison.figure_rows(), False),
@@ -18,4 +19,4 @@ def comparison_summary(comparison: ComparisonRecord) -> RenderableType:
             "",
         ]
     parts += [text(sentence, "bold") for sentence in comparison.sentences()]
-    return Group(*parts, *warning_lines(comparison.warnings))
+    return Group(*parts)

@@ -7,8 +7,9 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 
 from bfx.report.cells import HEADERS, interval
-from bfx.report.records.run import RunRecord
-from bfx.report.terminal import grid, heading, notices, number, text
+from bfx.report.records.run import DECIDING_CONTROLS, RunRecord
+from bfx.report.terminal import grid, heading, notices, number, text, warning_lines
+from bfx.report.wording import other_notes
 
 _VERDICT_STYLES = {"helps": "bold green", "hurts": "bold red"}
 
@@ -30,14 +31,21 @@ def run_summary(result: RunRecord) -> RenderableType:
         span += f"\nLong-only, so judged against {result.benchmark}"
     sides = Table.grid(padding=(0, 3))
     sides.add_row(_money(summary), _calibration(result) if len(result.forecasts) else "")
-    parts = [*heading(manifest, manifest["label"]), text(span), "", sides, ""]
+    parts = [
+        *heading(manifest, manifest["label"]),
+        text(span),
+        *warning_lines(result.warnings),
+        "",
+        sides,
+        "",
+    ]
     if len(result.controls):
         parts += [_gains(result.controls, "control", "Against control", result.gains_in), ""]
     if len(result.steps) > 1:
         parts += [_gains(result.steps, "step", "Step by step", result.gains_in), ""]
     if len(result.forecasts):
         parts += [text(manifest["verdict_sentence"], _VERDICT_STYLES.get(manifest["verdict"], "bold")), ""]
-    return Group(*parts, *notices(manifest["notes"], result.problems))
+    return Group(*parts, *notices(other_notes(manifest), result.problems))
 
 
 def _money(summary: "pd.Series[Any]") -> Table:
@@ -98,11 +106,12 @@ def _gains(table: pd.DataFrame, key: str, title: str, measure: str) -> Table:
             number(row["max_drawdown"], ".1%"),
             number(row["turnover"], ".1f"),
             row["verdict"] if isinstance(row["verdict"], str) else "",
+            "decides" if key == "control" and row[key] in DECIDING_CONTROLS else "",
         )
         for row in table.to_dict("records")
     ]
     return grid(
-        (title, HEADERS[measure], "Gain", "95% interval", "Drawdown", "Turnover", "Verdict"),
+        (title, HEADERS[measure], "Gain", "95% interval", "Drawdown", "Turnover", "Verdict", ""),
         rows,
-        left=(0, 6),
+        left=(0, 6, 7),
     )

@@ -4,7 +4,8 @@ from rich.console import Group, RenderableType
 
 from bfx.report.cells import point_columns, setting, short_cells
 from bfx.report.records.sweep import SweepRecord
-from bfx.report.terminal import grid, heading, text
+from bfx.report.terminal import grid, heading, text, warning_lines
+from bfx.report.wording import other_notes
 
 _SHOWN = 10
 
@@ -16,11 +17,12 @@ def sweep_summary(sweep: SweepRecord) -> RenderableType:
         [row["point"], *(setting(row[key]) for key in keys), *short_cells(row, columns)]
         for row in sweep.headline_points.head(_SHOWN).to_dict("records")
     ]
-    parts = [*heading(sweep.manifest, "Sweep"), "", grid(["Point", *keys, *columns.values()], rows), ""]
+    parts = [*heading(sweep.manifest, "Sweep"), text(sweep.book), *warning_lines(sweep.warnings)]
+    parts += ["", grid(["Point", *keys, *columns.values()], rows), ""]
     if len(sweep.scenarios) > 1:
         parts += [grid(*sweep.scenario_table(_SHOWN), left=()), "", text(sweep.scenario_sentence(), "bold")]
     parts += map(text, sweep.sentences())
     if len(failed):
         first = failed.iloc[0]
-        parts.append(text(f"Failed points: {len(failed):,}. Point {first['point']}: {first['error']}", "red"))
-    return Group(*parts, *(text(f"- {note}", "dim") for note in sweep.manifest["notes"]))
+        parts.append(text(f"Point {first['point']} failed: {first['error']}", "red"))
+    return Group(*parts, *(text(f"- {note}", "dim") for note in other_notes(sweep.manifest)))
