@@ -231,6 +231,11 @@ def test_beta_comes_from_the_spans_that_both_series_have(freq, thin):
     assert_allclose(result.summary[["beta", "alpha"]].iloc[0], [1, 0], atol=1e-9)
 
 
+def test_a_spread_in_basis_points_is_refused():
+    with pytest.raises(BfxError, match="basis points"):
+        bfx.backtest((table := bar_table()).assign(spread=12.0), weights=equal_weights(table))
+
+
 def test_weights_in_percent_are_refused():
     table = bar_table(10, 200)
     with pytest.raises(BfxError, match="percent"):

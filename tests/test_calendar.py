@@ -123,6 +123,13 @@ def test_a_live_quote_does_not_split_daily_bars_by_their_closing_times():
     assert panel.set_aside["problem"].tolist() == ["second quote"] * len(live)
 
 
+def test_another_exchanges_earlier_month_end_does_not_cut_the_last_bar():
+    table = bar_table(30, 12, freq="BME")
+    last = table["date"].max()
+    table.loc[(table["date"] == last) & (table["asset"] < "S010"), "date"] -= pd.offsets.BDay()
+    assert bfx.backtest(table, weights=equal_weights(table)).returns["date"].iloc[-1] == last
+
+
 def test_a_half_downloaded_last_bar_delists_nothing():
     result = bfx.backtest(TABLE[:-12], weights=equal_weights(TABLE))
     assert result.returns["date"].iloc[-1] == DATES[-2] and len(result.trades) == 20

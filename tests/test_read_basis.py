@@ -183,6 +183,27 @@ def test_a_missing_row_in_a_chain_keeps_its_move(names, everyone):
     assert set(panel.set_aside["problem"]) == {"missing row"}
 
 
+@pytest.mark.parametrize("everyone", [True, False])
+def test_a_missing_row_among_returns_keeps_its_move(everyone):
+    frame = EXPORTS["CRSP with RET too"]
+    panel = read_panel(frame[(frame["date"] != DATES[80]) | ((frame["PERMNO"] != NAMES[4]) & (not everyone))])
+    assert_allclose(panel.close[-1], TRUE[-1], rtol=1.1e-3)
+    assert set(panel.set_aside["problem"]) == {"missing row"}
+
+
+def test_a_month_in_which_most_names_pay_keeps_its_dividends():
+    months = pd.date_range("2021-01-31", periods=4, freq="ME").repeat(3)
+    frame = {"date": months, "PERMNO": [1, 2, 3] * 4, "PRC": 10.0, "RET": np.repeat([0, 0, 0.02, 0], 3)}
+    assert_allclose(read_panel(pd.DataFrame(frame)).close[-1], 10.2)
+
+
+def test_a_spin_off_on_yahoo_and_an_amount_of_zero_leave_the_value_traded():
+    close = np.where(np.arange(200)[:, None] < [100, 0, 0, 0, 0, 0], 2, 1) * TRUE
+    yahoo = table(Close=close, Volume=np.full((200, 6), 1e6), **{"Adj Close": TRUE})
+    for frame in (yahoo, yahoo.assign(amount=0.0)):
+        assert_allclose(read_panel(frame).traded_value, 1e6 * close, rtol=1e-6)
+
+
 def test_a_split_during_a_halt_is_still_a_split():
     halted = table(close=np.where(SPLITS > 1, 5.0, 10.0), pre_close=np.where(SPLITS > 1, 5.0, 10.0))
     panel = read_panel(halted[(halted["asset"] != NAMES[0]) | ~halted["date"].isin(DATES[55:60])])

@@ -8,6 +8,7 @@ from bfx.kernels import Array
 
 Columns = dict[str, Array]
 
+ROUNDING, REAL_ADJUSTMENT = 1e-4, 1e-3  # Two copies of one price may be rounded apart.
 SHARE_CHANGE = np.log(1.19)  # A step this large in an adjustment is more than a dividend.
 _CLEAR_SPLIT = np.log(1.45)  # And this large, it shows in volume.
 _GONE_FOR_GOOD = 12  # Bars without a row after a close of zero
@@ -39,6 +40,27 @@ def is_split(log_steps: Array) -> Array:
     nearest = np.where(ratios < 1.3, np.round(ratios * 20) / 20, np.round(ratios, 1))
     nearest = np.where(ratios < 3, nearest, np.round(ratios))
     return np.asarray((np.abs(log_steps) > SHARE_CHANGE) & (np.abs(ratios / nearest - 1) < 0.01))
+
+
+def after_missing_rows(
+    steps: Array, quoted: Array, dates: pd.DatetimeIndex, of_returns: bool = False, halts: bool = False
+) -> Array:
+    """Flat positions where a step in a chain's adjustment may be the move of a row that the source lacks.
+
+    A date that no asset has shows in most assets' steps or, among too few assets for that, in a skipped
+    weekday. Returns may span longer bars, in which most assets pay a dividend, so they need both signs.
+    With `halts`, one asset's missing rows are days without trading.
+    """
+    gaps = np.abs(steps - 1)
+    compared, differing = (gaps >= 0).sum(axis=1), (gaps > REAL_ADJUSTMENT).sum(axis=1)
+    weekdays = np.r_[0, weekdays_between(dates[:-1], dates[1:])]
+    skipped, most = weekdays > 1.5 * max(np.median(weekdays), 1), (compared >= 3) & (2 * differing > compared)
+    rows, assets = np.nonzero(gaps > (REAL_ADJUSTMENT if of_returns else ROUNDING))
+    holes = (skipped & (compared < 3) & (not of_returns))[rows]
+    holes |= np.isnan(quoted[rows - 1, assets]) & (not halts)
+    holes &= ~is_split(np.log(steps[rows, assets]))
+    holes |= (most & skipped if of_returns else most)[rows]
+    return np.asarray(rows[holes] * quoted.shape[1] + assets[holes])
 
 
 def missing_units(columns: Columns) -> tuple[float, float]:
@@ -111,9 +133,9 @@ def split_scale(scale: Array, complete: bool) -> Array:
     return np.asarray(np.exp(steps.cumsum(axis=0) - steps.sum(axis=0) + later))
 
 
-def volume_is_divided(volume: Array, scale: Array, presumed: bool) -> bool:
+def volume_is_divided(volume: Array, scale: Array, log_odds: float) -> bool:
     """Whether volume was divided by the prices' `scale`. Shares as traded jump at a split; these do not."""
-    log_odds, steps = 2.0 if presumed else -2.0, np.log(scale / before(scale))
+    steps = np.log(scale / before(scale))
     for row, asset in np.argwhere(np.abs(steps) > _CLEAR_SPLIT)[:2000]:
         old = _finite(np.log(volume[max(row - 20, 0) : row, asset]))
         new = _finite(np.log(volume[row : row + 20, asset]))
@@ -128,7 +150,7 @@ def qlib_divides(volume: Array, factor: Array) -> bool:
     counts, lots = volume[exact], volume[exact] * factor[exact] / 100
     round_lots = np.isclose(lots, lots.round(), rtol=3e-7, atol=0)
     as_traded = len(counts) > 0 and np.mean(counts % 1 == 0) > 0.95 > np.mean(round_lots)
-    return volume_is_divided(volume, factor, presumed=not as_traded)
+    return volume_is_divided(volume, factor, -2 if as_traded else 2)
 
 
 def is_additive(columns: Columns, adjusted: Array | None) -> bool:

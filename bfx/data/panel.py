@@ -100,10 +100,10 @@ class Panel:
     def traded_value(self) -> Array:
         """Money traded on the bar, as float32: `amount`, else quoted price x shares. NaN where unknown."""
         value = self.columns.get("amount")
-        if "volume" in self and (value is None or np.isnan(value).any()):
+        if "volume" in self and (value is None or not (value > 0).all()):
             quoted = np.where(np.isnan(self.quoted_close), self.close, self.quoted_close)
             estimate = (quoted * self["volume"]).astype(np.float32)
-            value = estimate if value is None else np.where(np.isnan(value), estimate, value)
+            value = estimate if value is None else np.where(value > 0, value, np.fmax(estimate, value))
         if value is None:
             value = np.full(self.shape, np.nan, np.float32)
         value.flags.writeable = False

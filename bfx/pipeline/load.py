@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from itertools import chain, combinations, product
 from typing import Any, TypeVar
 
+import numpy as np
+
 from bfx.data.checks import Inspection, inspect
 from bfx.data.liquidity import DEFAULT_FLOOR, LARGE_PANEL, has_traded_value, liquid_names
 from bfx.data.panel import Panel
@@ -19,6 +21,7 @@ from bfx.pipeline.requests import formula_columns, named_factors
 from bfx.settings import DataSettings, ForecastSettings, LoadSettings
 
 _Table = TypeVar("_Table")
+_WIDEST_TYPICAL_SPREAD = 0.1
 _ENOUGH_BARS = 20  # To tell their kind
 
 
@@ -100,9 +103,19 @@ def load(settings: LoadSettings, process: Process, strategies: Sequence[Any] = (
             bars, delay = inspection.unrepaired, settings.factor_delay
             joined = read_beside(settings, lambda how: join_as_of(bars, source, patterns, delay, how))
             inspection = replace(inspection, unrepaired=joined)
+        _require_fractional_spread(inspection.unrepaired)
         liquid, said = _without_illiquid_tail(inspection.unrepaired, settings.liquidity_floor)
         inspection = replace(inspection, unrepaired=liquid)
         return Market(inspection, Findings((*said, *inspection.panel.notes, *_date_notes(inspection))))
+
+
+def _require_fractional_spread(panel: Panel) -> None:
+    spreads = panel["spread"][panel["spread"] > 0] if "spread" in panel else ()
+    if len(spreads) and (typical := np.median(spreads)) > _WIDEST_TYPICAL_SPREAD:
+        raise BfxError(
+            f"The typical spread is {typical:.3g}, or {typical:.0%} of the price, so it looks like basis "
+            "points, percent or money. Give fractions, such as 0.001, or ignore it with --column spread=."
+        )
 
 
 def _without_illiquid_tail(panel: Panel, floor: float | None) -> tuple[Panel, list[str]]:

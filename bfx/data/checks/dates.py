@@ -63,7 +63,8 @@ def _unfinished(panel: Panel, priced: Array, before: int) -> tuple[str, str]:
     if usual >= 2 * _ENOUGH_NAMES and now < _WHOLE_BAR * usual:
         return PARTIAL_BAR, f"{counted(now, 'asset')} had a price, and {usual:,} on the bar before"
     step = np.diff(in_days(panel.dates[[before, -1]]))[0]
-    if step < SHORTEST_STEP[panel.bar]:
+    # Another exchange's month may end a day later.
+    if step < SHORTEST_STEP[panel.bar] and 2 * np.sum(priced[-1] & priced[before]) >= now:
         return SHORT_BAR, f"{step:.2g} days are too few for a {panel.bar} bar"
     return "", ""
 

@@ -14,7 +14,6 @@ from bfx.kernels import Array
 
 SCALED_WITH_CLOSE = ("open", "high", "low", "vwap", "limit_up", "limit_down")
 
-_ROUNDING, _REAL_ADJUSTMENT = 1e-4, 1e-3  # Two copies of one price may be rounded apart.
 _ADDITIVE = f"The prices were adjusted by adding dividends, which distorts every return. {WORKING_DOWNLOADS}"
 _UNADJUSTED = (
     "The prices are not adjusted for bonus shares. Falls past the board's limit: {count}, such as "
@@ -54,7 +53,8 @@ def restate(bars: Columns, role: str, header: str, reader: ColumnReader, daily: 
     for other in bars.keys() & set(SCALED_WITH_CLOSE):
         bars[other] *= scale
     unsettled = role == "adj_close" and "volume" in bars and not bars.keys() & {"amount", "raw_close"}
-    if unsettled and basis.volume_is_divided(bars["volume"], scale, presumed=vendor.name == "EODHD"):
+    odds = 2 if vendor.name == "EODHD" else -5 if header == "Adj Close" else -2  # Yahoo's are spin-offs.
+    if unsettled and basis.volume_is_divided(bars["volume"], scale, odds):
         _recount(bars, basis.split_scale(scale, complete=vendor.name != "EODHD"), reader)
     bars["close"], bars["raw_close"] = close, bars.get("raw_close", written).astype(np.float32)
 
@@ -79,6 +79,9 @@ def _refuse_unusable(bars: Columns, reader: ColumnReader, daily: bool) -> None:
 def _adjusted(bars: Columns, role: str, values: Array, name: str, reader: ColumnReader, daily: bool) -> Array:
     quoted = bars["close"]
     if role in RETURN_ROLES:
+        steps, halts = basis.before(quoted) * (1 + values) / quoted, reader.vendor.name == "CSMAR"
+        holes = basis.after_missing_rows(steps, quoted, reader.grid.dates, of_returns=True, halts=halts)
+        values.flat[_listed(holes, name, reader)] = np.nan
         return _from_returns(quoted, values)
     if role == "pre_close":
         return _from_previous_close(quoted, values, name, reader)
@@ -104,27 +107,22 @@ def _adjusted(bars: Columns, role: str, values: Array, name: str, reader: Column
 def _from_previous_close(quoted: Array, previous: Array, header: str, reader: ColumnReader) -> Array:
     """The exchange lowers its "previous close" by a dividend or a split, and the gap is the adjustment."""
     steps = basis.before(quoted) / previous
-    real = (gaps := np.abs(steps - 1)) > _REAL_ADJUSTMENT
-    compared, differing = (gaps >= 0).sum(axis=1), real.sum(axis=1)
+    real, compared = np.abs(steps - 1) > basis.REAL_ADJUSTMENT, np.isfinite(steps).sum()
     if reader.vendor.name == "RiceQuant" and 2 * np.sum(real[1:] & real[:-1]) > real.sum():
         return quoted  # The close has been adjusted, and the previous close never is.
-    if 2 * differing.sum() > compared.sum() >= 10:
+    if 2 * real.sum() > compared >= 10:
         raise BfxError(
-            f"{header!r} differs from the row before's close in {differing.sum():,} of {compared.sum():,} "
+            f"{header!r} differs from the row before's close in {real.sum():,} of {compared:,} "
             "rows, so rows are missing and it cannot adjust prices. Pass --column pre_close= to ignore it."
         )
-    # After a missing row the gap may be that day's move. A date that no asset has shows in most assets'
-    # gaps or, among too few assets for that, in a skipped weekday.
-    days, (rows, assets) = reader.grid.dates.to_numpy("M8[D]"), np.nonzero(gaps > _ROUNDING)
-    weekdays = np.busday_count(np.r_[days[:1], days[:-1]], days)
-    skipped = (compared < 3) & (weekdays > 1.5 * max(np.median(weekdays), 1))
-    holes = skipped[rows] | np.isnan(quoted[rows - 1, assets])
-    holes &= ~basis.is_split(np.log(steps[rows, assets]))
-    holes |= ((compared >= 3) & (2 * differing > compared))[rows]
-    details = [f"{header} is not the last close, and the move stands"] * holes.sum()
-    reader.problems.add("missing row", details, *reader.grid.keys((rows * quoted.shape[1] + assets)[holes]))
-    steps[rows[holes], assets[holes]] = 1.0
-    return np.asarray(quoted * np.cumprod(np.where(gaps > _ROUNDING, steps, 1.0), axis=0))
+    steps.flat[_listed(basis.after_missing_rows(steps, quoted, reader.grid.dates), header, reader)] = 1.0
+    return np.asarray(quoted * np.cumprod(np.where(np.abs(steps - 1) > basis.ROUNDING, steps, 1.0), axis=0))
+
+
+def _listed(holes: Array, header: str, reader: ColumnReader) -> Array:
+    details = [f"{header} does not start at the last close, and the move stands"] * len(holes)
+    reader.problems.add("missing row", details, *reader.grid.keys(holes))
+    return holes
 
 
 def _from_returns(quoted: Array, returns: Array) -> Array:
