@@ -9,8 +9,9 @@ from rich.console import Group, RenderableType
 
 from bfx.configuration import takes
 from bfx.data import readers
+from bfx.data.calendar import periods_per_year
 from bfx.data.checks import inspect, summarise
-from bfx.data.panel import Panel, periods_per_year
+from bfx.data.panel import Panel
 from bfx.data.synthetic import synthetic_market
 from bfx.errors import BfxError
 from bfx.folders import replacing

@@ -6,10 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from bfx.configuration import input_digests, recorded, takes
+from bfx.data.calendar import Bar
 from bfx.data.checks.problems import combine
 from bfx.data.factors.selection import Selection, select_factors
 from bfx.data.factors.table import compute_factors
-from bfx.data.panel import Bar, Panel
+from bfx.data.panel import Panel
 from bfx.engine.evaluation.leaks import refuse_implausible_ic, refuse_look_ahead
 from bfx.engine.evaluation.tear_sheet.tables import Question, tear_sheet_tables
 from bfx.engine.trading.venue import Venue

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from bfx.data.calendar import Bar
 from bfx.data.factors.operators import ts_mean
-from bfx.data.panel import Bar, Panel
+from bfx.data.panel import Panel
 from bfx.kernels import Array, kernel
 
 DEFAULT_FLOOR = 0.03  # Of the market's traded value

@@ -9,10 +9,7 @@ import numpy as np
 import pandas as pd
 import xxhash
 
-from bfx.data.calendar import DAYS_PER_YEAR as DAYS_PER_YEAR
-from bfx.data.calendar import Bar as Bar
-from bfx.data.calendar import bar_of, in_days, keep_places
-from bfx.data.calendar import periods_per_year as periods_per_year
+from bfx.data.calendar import Bar, bar_of, in_days, keep_places
 from bfx.errors import BfxError, unknown
 from bfx.kernels import Array
 

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import pandas as pd
 
-from bfx.data.panel import Bar, Panel
+from bfx.data.calendar import Bar
+from bfx.data.panel import Panel
 from bfx.engine.forecast.timing import Timing
 from bfx.engine.trading.china import looks_chinese
 from bfx.errors import BfxError

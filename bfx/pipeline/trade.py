@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bfx.data.calendar import periods_per_year
 from bfx.data.factors.factor import Bars
 from bfx.data.factors.operators import fill_forward
-from bfx.data.panel import periods_per_year
 from bfx.engine.costs import BPS, Costs
 from bfx.engine.evaluation.performance import judged_returns
 from bfx.engine.forecast.volatility import trailing_volatility

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from bfx.data.calendar import Bar
 from bfx.data.factors.factor import Bars, Factor
 from bfx.data.factors.operators import (
     change,
@@ -18,7 +19,6 @@ from bfx.data.factors.operators import (
     ts_std,
 )
 from bfx.data.factors.window_operators import ts_argmax, ts_argmin, ts_rank, ts_residual, ts_slope
-from bfx.data.panel import Bar
 from bfx.kernels import Array
 
 

@@ -7,6 +7,7 @@ from functools import cache, partial
 from operator import itemgetter
 from typing import Any, cast
 
+from bfx.data.calendar import Bar
 from bfx.data.factors.alpha101 import alpha101
 from bfx.data.factors.alpha158 import alpha158
 from bfx.data.factors.default import default_factors
@@ -16,7 +17,7 @@ from bfx.data.factors.formulas.graph import Node
 from bfx.data.factors.formulas.names import Names
 from bfx.data.factors.formulas.syntax import Source
 from bfx.data.factors.styles import style_factors
-from bfx.data.panel import CANONICAL_DTYPES, Bar, Panel
+from bfx.data.panel import CANONICAL_DTYPES, Panel
 from bfx.errors import BfxError, unknown
 from bfx.plugins import Plugin, is_plugin
 

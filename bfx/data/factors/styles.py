@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bfx.data.calendar import Bar
 from bfx.data.factors.factor import Bars, Factor
 from bfx.data.factors.operators import cs_zscore, fill_forward, shift, ts_beta, ts_mean, ts_std
-from bfx.data.panel import Bar
 from bfx.kernels import Array
 
 STYLES = ("size", "beta", "volatility", "momentum", "reversal", "liquidity")

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bfx.data.calendar import Bar
 from bfx.data.factors.factor import Bars
 from bfx.data.factors.operators import ewma, fill_forward
-from bfx.data.panel import Bar
 from bfx.engine.isolation import one_thread
 from bfx.engine.risk.loadings import fit_loadings
 from bfx.kernels import Array, kernel

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from bfx.data.panel import DAYS_PER_YEAR
+from bfx.data.calendar import DAYS_PER_YEAR
 from bfx.engine.costs import Costs
 from bfx.engine.trading import china
 from bfx.engine.trading.venue import Venue

@@ -7,8 +7,9 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from bfx.data.calendar import DAYS_PER_YEAR
 from bfx.data.factors.operators import shift
-from bfx.data.panel import DAYS_PER_YEAR, Panel
+from bfx.data.panel import Panel
 from bfx.engine.costs import Frictions
 from bfx.engine.forecast.timing import Timing, marks
 from bfx.engine.trading import china

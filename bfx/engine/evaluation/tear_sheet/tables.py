@@ -7,12 +7,13 @@ from itertools import count
 import numpy as np
 import pandas as pd
 
+from bfx.data.calendar import periods_per_year
 from bfx.data.factors.factor import Bars, Factor
 from bfx.data.factors.formulas.graph import sharing
 from bfx.data.factors.styles import style_exposures
 from bfx.data.factors.table import factor_values
 from bfx.data.memory import require_memory
-from bfx.data.panel import Panel, periods_per_year
+from bfx.data.panel import Panel
 from bfx.engine.costs import Costs
 from bfx.engine.evaluation.tear_sheet.measures import QUANTILE_COLUMNS, SLICE_COLUMNS, Bench, Measures
 from bfx.engine.evaluation.tear_sheet.outcomes import Outcomes
