@@ -54,7 +54,7 @@ def _explorer(
     forecasts = _by_name(result.forecasts, names, dates) if len(result.forecasts) else None
     axes = [Axis("Weight", ".2%", mark=0)]
     if "contribution" in result.positions:
-        axes.append(Axis("Profit so far", ".2%", mark=0))
+        axes.append(Axis("Profit so far", ".2%"))
     hint = "Its weight at each close, and its profit before costs as a share of starting equity."
     if forecasts:
         axes.insert(0, Axis(f"Next {result.manifest['settings']['horizon']} bars, less the mean", ".1%"))

@@ -25,9 +25,9 @@ def equity_chart(
     values = np.concatenate([[1.0], *(trace["y"] for trace in lines)])
     if 0 < np.nanmin(values) < np.nanmax(values) / _LOG_FROM:
         ticks = {"tickformat": ".3~g", "dtick": "D2" if np.nanmax(values) / np.nanmin(values) < 1e3 else None}
-        axis = Axis("Value of 1 invested, log scale", ".3f", kind="log", mark=1, options=ticks)
+        axis = Axis("Value of 1 invested, log scale", ".3f", kind="log", options=ticks)
     else:
-        axis = Axis("Value of 1 invested", ".3f", mark=1, options={"tickformat": ""})
+        axis = Axis("Value of 1 invested", ".3f", options={"tickformat": ""})
     return Chart(title, hint, lines, DATES, axis, wide=wide, height=height)
 
 

@@ -86,7 +86,7 @@ def _answers(result: SweepRecord) -> list[Answer]:
         ),
         answer(
             "Does the winner keep winning?",
-            _holds_up(probability),
+            _UNKNOWN if confidence is None else _holds_up(probability),
             overfitting,
             ("Probability of overfitting", number(probability, ".0%")),
         ),
