@@ -4,10 +4,15 @@ import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from types import ModuleType
 from typing import Any, TypeVar, cast
 
 import numba
+import xxhash
 from numba.core.caching import FunctionCache
+from numba.core.dispatcher import Dispatcher
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -18,7 +23,14 @@ _Output = TypeVar("_Output")
 
 
 class _ForgivingCache(FunctionCache):
-    """Numba's own raises on a damaged file or a full disk. Here they only cost a compilation."""
+    """Numba's own raises on a damaged file or a full disk. Here they only cost a compilation.
+
+    Its key covers a kernel's own file alone, so after an upgrade a caller would keep an old callee.
+    """
+
+    def _index_key(self, sig: Any, codegen: Any) -> Any:
+        sources = b"".join(Path(file).read_bytes() for file in sorted(_files_behind(self._py_func)))
+        return super()._index_key(sig, codegen), xxhash.xxh3_64_hexdigest(sources)  # type: ignore[no-untyped-call]
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:
@@ -31,6 +43,18 @@ class _ForgivingCache(FunctionCache):
     def save_overload(self, sig: Any, data: Any) -> None:
         with suppress(Exception):
             super().save_overload(sig, data)  # type: ignore[no-untyped-call]
+
+
+@cache
+def _files_behind(function: Any) -> frozenset[str]:
+    """Those of a kernel, of the kernels that it calls, and of the bfx modules that it reads from."""
+    names, files = function.__code__.co_names, {function.__code__.co_filename}
+    named = [function.__globals__.get(name) for name in names]
+    for module in [own for own in named if isinstance(own, ModuleType) and own.__name__.startswith("bfx.")]:
+        files.add(module.__file__)
+        named += [getattr(module, name, None) for name in names]
+    callees = {own.py_func for own in named if isinstance(own, Dispatcher)} - {function}
+    return frozenset(files).union(*map(_files_behind, callees))
 
 
 def kernel(function: _Function) -> _Function:

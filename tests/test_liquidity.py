@@ -79,6 +79,8 @@ def test_a_profit_from_the_bounce_between_coarse_prices_is_doubted_until_the_spr
     settings = {"forecasts": forecasts, "strategy": "mu", "horizon": 1, "lag": 0}
     blind = bfx.backtest(stacked(close=close), **settings)
     assert ["no quotes" in doubt or "too good" in doubt for doubt in blind.manifest["doubts"]] == [True, True]
+    late = stacked(close=close).merge(stacked(bid=bid[-1:], ask=bid[-1:] + 1), how="left")
+    assert "no quotes" in bfx.backtest(late, **settings).manifest["doubts"][0]
     quoted = bfx.backtest(stacked(close=close, bid=bid, ask=bid + 1), **settings)
     assert quoted.summary["sharpe"][0] < 0 and not quoted.manifest["doubts"]
 
@@ -97,3 +99,9 @@ def test_without_volume_there_is_no_curve_and_no_floor():
     assert bfx.backtest(prices, **QUICK).capacity.empty
     with pytest.raises(bfx.BfxError, match="no volume"):
         bfx.backtest(prices, liquidity_floor=0.1, **QUICK)
+
+
+def test_beating_a_falling_market_by_holding_cash_is_doubted():
+    prices = random_walks(20, 300, 0).mul(0.998 ** np.arange(300), axis=0)
+    result = bfx.backtest(prices, weights=stacked(weight=prices * 0 + 0.025))
+    assert result.summary["information_ratio"][0] > 2 and "Holding cash" in result.manifest["doubts"][0]

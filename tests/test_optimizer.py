@@ -182,3 +182,58 @@ def test_a_later_step_of_your_own_sees_the_optimised_book():
     pd.testing.assert_frame_equal(
         books(run(strategy=["sigma-gate", Halve], rebalance=5)), books(run(rebalance=5)) / 2
     )
+
+
+def test_a_step_of_your_own_that_changes_nothing_changes_nothing():
+    class Same(bfx.Step):
+        stage = bfx.Stage.SHAPE
+
+        def apply(self, book, known):
+            return book.with_values(book.values.copy())
+
+    limits = {"rebalance": "monthly", "stop": 2, "max_turnover": 6}
+    assert (
+        run(strategy=["sigma-gate", Same], **limits).returns["equity"].equals(run(**limits).returns["equity"])
+    )
+
+
+@pytest.mark.parametrize(("row", "cell"), [(9000, {"sigma": 1e-6}), (9000, {"mu": 10}), (0, {"sigma": 1e-6})])
+def test_one_absurd_forecast_does_not_spoil_the_books_after_it(row, cell):
+    forecasts = world()[1].reset_index(drop=True)
+    forecasts.loc[row, list(cell)] = list(cell.values())
+    spoilt, clean = run(forecasts=forecasts), run()
+    assert spoilt.returns["net_return"][-300:].corr(clean.returns["net_return"][-300:]) > 0.98
+    assert spoilt.returns["gross_exposure"][-300:].mean() == approx(1, abs=0.2)
+
+
+def test_a_volatility_target_is_met_though_sigma_is_in_the_wrong_unit():
+    result = run(forecasts=world()[1].assign(sigma=lambda table: table["sigma"] * 7), target_volatility=0.03)
+    assert result.returns["net_return"][100:].std() * 261**0.5 == approx(0.03, rel=0.15)
+
+
+def test_a_halt_without_rows_is_as_one_with_flat_rows():
+    data = world()[0]
+    halt = (data["asset"] < "S010") & data["date"].between("2019-06-03", "2019-07-19")
+    result = run(data[~halt], long_only=True)
+    assert (result.trades["reason"] == "no price").sum() <= 10
+    gap = books(result).loc["2019-07-10"] - wide(result.positions, "weight").loc["2019-07-11"].fillna(0)
+    assert gap.abs().sum() < 0.05
+
+
+def test_a_book_that_cannot_short_is_cash_and_not_a_long_only_success():
+    result = run(world()[0].assign(shortable=0))
+    assert not figure(result, "long_only") and "Nothing was ever traded." in result.manifest["notes"]
+
+
+def test_a_long_only_book_has_no_refusals_on_clean_data():
+    assert set(run(long_only=True).trades["reason"]) == {"filled"}
+
+
+def test_a_new_account_gets_a_whole_book_though_mu_is_faint():
+    data, forecasts = world()
+    faint = {"forecasts": forecasts.assign(mu=forecasts["mu"] / 6), "set": {"strategy.learn_scale": False}}
+    cash = pd.DataFrame({"asset": ["S000"], "weight": [1e-4]})
+    opened = bfx.predict(data, holdings=cash, capital=1e5, impact=0, **faint).positions["target"]
+    assert 0.5 < opened.abs().sum() < 1.5
+    with pytest.raises(bfx.BfxError, match="times --capital"):
+        bfx.predict(data, holdings=pd.DataFrame({"asset": ["S000"], "shares": [1e9]}), capital=1e5, **faint)

@@ -94,3 +94,12 @@ def test_a_damaged_or_unwritable_numba_cache_only_costs_time(tmp_path):
     index.write_bytes(whole[:40])
     assert run(NUMBA_CACHE_DIR=str(tmp_path / "numba")).strip() == b"42"
     assert index.stat().st_size == len(whole)
+
+
+def test_a_compiled_kernel_follows_an_edit_to_one_that_it_calls(tmp_path):
+    header = "from bfx.kernels import kernel\n"
+    (tmp_path / "outer.py").write_text(header + "from inner import one\n@kernel\ndef two(): return 2 * one()")
+    for value in (1, 10):
+        (tmp_path / "inner.py").write_text(header + f"@kernel\ndef one(): return {value}")
+        code = [sys.executable, "-c", "import outer; print(outer.two())"]
+        assert int(subprocess.check_output(code, cwd=tmp_path)) == 2 * value

@@ -10,6 +10,7 @@ from bfx.configuration import takes
 from bfx.data.checks.problems import combine
 from bfx.data.liquidity import has_traded_value
 from bfx.data.panel import Panel
+from bfx.engine.trading.ledger import is_long_only
 from bfx.engine.trading.simulator import simulate
 from bfx.errors import BfxError
 from bfx.kernels import Array
@@ -64,8 +65,14 @@ def predict(settings: PredictSettings) -> TargetBook:
 
     ledger, skill = simulate(decisions.targets, desk.visible, costs, "weights"), recent_skill(forecasting)
     assert ledger.weights is not None
+    if ledger.ruined:
+        raise BfxError(
+            f"The backtest that leads up to this book lost everything on "
+            f"{desk.visible.dates[len(ledger.flows) - 1]:%Y-%m-%d}. Take less risk, or use a later --start."
+        )
     book = np.where(np.isnan(target), ledger.weights[-1] if held is None else held, target)
-    volatility, exposures = risk_and_exposures(book, desk, ledger)
+    long_only = is_long_only(book[book > 0].sum(), -book[book < 0].sum())
+    volatility, exposures = risk_and_exposures(book, desk, ledger, long_only)
     warnings = today.noting(*skill_alarms(skill))
     manifest = new_manifest(
         "prediction",
@@ -73,7 +80,7 @@ def predict(settings: PredictSettings) -> TargetBook:
         warnings=list(warnings.notes),
         date=str(panel.dates[row]).removesuffix(" 00:00:00"),
         leverage=float(decisions.leverage[-1]),
-        long_only=bool(book.any() and book.min() >= 0),
+        long_only=long_only,
         predicted_volatility=volatility if np.isfinite(volatility) else None,
     )
     last = len(evaluation.dates) - 1

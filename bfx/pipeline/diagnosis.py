@@ -11,7 +11,12 @@ from bfx.data.factors.operators import shift
 from bfx.data.liquidity import has_traded_value
 from bfx.engine.evaluation.attribution import attribute, contributions
 from bfx.engine.evaluation.performance import judged_returns
-from bfx.engine.evaluation.tradability import ProfitByLiquidity, too_good_doubts, unquoted_spread_doubts
+from bfx.engine.evaluation.tradability import (
+    ProfitByLiquidity,
+    cash_doubts,
+    too_good_doubts,
+    unquoted_spread_doubts,
+)
 from bfx.engine.risk.benchmark import benchmark_weights
 from bfx.engine.targets import Targets
 from bfx.kernels import Array
@@ -65,7 +70,9 @@ def _doubts(
     profit, doubts = float(judged_returns(ledger, desk.benchmark).mean() * desk.periods), list[str]()
     if by_liquidity and profit > 0 and trading.costs.capital is None:
         doubts += by_liquidity.doubts()
-    if profit > 0 and not len(venue.frictions.half_spread):
+    if ledger.long_only:
+        doubts += cash_doubts(ledger, desk.benchmark, profit, desk.periods)
+    if profit > 0:
         doubts += unquoted_spread_doubts(ledger, venue, profit, desk.periods)
     measure, name = (
         ("information_ratio", "An information ratio") if ledger.long_only else ("sharpe", "A Sharpe ratio")

@@ -15,16 +15,16 @@ _ALARM_ERRORS = 2.5
 _WORDS = {"rank_ic": ("Rank IC", ".3f"), "coverage_90": ("90% coverage", ".1%")}
 
 
-def risk_and_exposures(book: Array, desk: Desk, ledger: Ledger) -> tuple[float, pd.DataFrame]:
+def risk_and_exposures(
+    book: Array, desk: Desk, ledger: Ledger, long_only: bool
+) -> tuple[float, pd.DataFrame]:
     """Of (asset,) weights at the last close: volatility a year, and the exposures. `ledger` is its past.
 
     For a long-only book both are relative to the benchmark.
     """
     assert ledger.weights is not None
     panel, last = desk.visible.panel, slice(desk.visible.rows.stop - 1, desk.visible.rows.stop)
-    long_only, volatility = bool(book.any() and book.min() >= 0), np.nan
-    if not ledger.ruined:
-        volatility = desk.predicted_volatility(np.vstack([ledger.weights[:-1], book]), ledger, long_only)[-1]
+    volatility = desk.predicted_volatility(np.vstack([ledger.weights[:-1], book]), ledger, long_only)[-1]
     active = book - benchmark_weights(panel)[last] * long_only
     exposures = Characteristics.of(panel, last).exposures(active)
     return float(volatility), by_source(panel.dates[last], exposures, "exposure")

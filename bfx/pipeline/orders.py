@@ -19,6 +19,7 @@ from bfx.pipeline.today import jump_warnings
 from bfx.settings import PredictSettings
 
 _TOTAL = r"(?i)(?:grand )?totals?:?|合计|总计"  # A statement's last row
+_MOST_LEVERAGE = 10
 
 
 def list_orders(
@@ -105,6 +106,11 @@ def _holdings(settings: PredictSettings, panel: Panel, row: int) -> tuple[Array,
     held, listed = np.zeros(len(price)), amounts != 0
     held[positions[listed]] = amounts[listed]
     if "shares" in table.columns:
+        if (worth := np.nansum(np.abs(held) * price)) > _MOST_LEVERAGE * settings.capital:
+            raise BfxError(
+                f"--holdings is worth {worth:,.0f}, over {_MOST_LEVERAGE} times --capital. Check the "
+                "currency and the unit of the shares."
+            )
         return held, findings
     require_fractions(held[None], "--holdings")
     return np.nan_to_num(held * settings.capital / price), findings

@@ -14,9 +14,8 @@ def changes_since_manifest(
 ) -> Findings:
     if not (earlier := repeated_manifest(settings)):
         return Findings()
-    changed = (
-        ["The data"] if earlier.get("data") and earlier["data"].get("hash") != market.panel.digest() else []
-    )
+    data = "The data, or how it is read," if earlier["format_version"] == 1 else "The data"
+    changed = [data] if earlier.get("data") and earlier["data"].get("hash") != market.panel.digest() else []
     now = input_digests(settings, axes)
     changed += [path for path, digest in earlier.get("inputs", {}).items() if now.get(path, digest) != digest]
     notes = [

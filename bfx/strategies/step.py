@@ -79,7 +79,7 @@ class PolicyStep(Step):
     absorbs_later_steps: ClassVar[bool] = False  # Whether it carries out `later` itself
 
     def decide(self, book: Book, known: "Known", broker: "Broker", later: Sequence[Step]) -> Book:
-        """`later` holds the built-in steps that come straight after this one."""
+        """`later` holds the built-in steps that come after this one."""
         raise NotImplementedError
 
 

@@ -85,15 +85,15 @@ class Strategy:
                     )
 
     def _after(self, done: int, book: Book, known: Known, broker: Broker) -> Iterator[Book]:
-        absorbed = 0
+        absorbed: list[Step] = []
         for place, step in enumerate(self.steps[done:], done + 1):
-            if absorbed:
-                absorbed -= 1
+            if is_built_in(step) and step in absorbed:
+                pass
             elif isinstance(step, PolicyStep):
-                later = list(takewhile(is_built_in, self.steps[place:]))
+                later = list(filter(is_built_in, self.steps[place:]))
                 with np.errstate(all="ignore"):
                     book = _tidied(step.decide(book, known, broker, later), step, known)
-                absorbed = len(later) * step.absorbs_later_steps
+                absorbed = later * step.absorbs_later_steps
             else:
                 book = _apply(step, book, known)
             yield book
@@ -106,9 +106,9 @@ def targets_of(book: Book) -> Targets:
 def _apply(step: Step, book: Book, known: Known) -> Book:
     book.values.flags.writeable = False
     with blaming(f"Step {name_of(step)!r}"), np.errstate(all="ignore"):
-        after = _checked(step.apply(book, known), step, known)
-    if after.untouched is not None:
-        after = replace(after, untouched=after.untouched & (after.values == book.values))
+        after = _checked(step.apply(book, known), book, step, known)
+    if after.untouched is not None and not np.array_equal(after.values, book.values, equal_nan=True):
+        after = replace(after, untouched=None)  # What is held is no longer what the policy thinks.
     if after.gated is not None and step.stage == Stage.GATE and not is_built_in(step):
         after = replace(after, gated=None)  # It never saw the gated names, and might have ruled them out.
     return _tidied(after, step, known)
@@ -122,7 +122,7 @@ def _tidied(book: Book, step: Step, known: Known) -> Book:
     return book
 
 
-def _checked(book: Book, step: Step, known: Known) -> Book:
+def _checked(book: Book, before: Book, step: Step, known: Known) -> Book:
     if is_built_in(step):
         return book
     name = f"Step {name_of(step)!r}"
@@ -134,8 +134,6 @@ def _checked(book: Book, step: Step, known: Known) -> Book:
         return book.with_values(np.where(np.isnan(known.mu), np.nan, values))
     if np.isinf(values).any():
         raise BfxError(f"Step {name_of(step)!r} gave an infinite weight.")
-    # Before `hold` a missing weight is 0, except on a date that a policy left alone.
-    whole = (step.stage < Stage.HOLD) & (
-        (book.untouched is None) | ~np.isnan(values).all(axis=1, keepdims=True)
-    )
+    # Before `hold` a missing weight is 0, unless a policy had already left that holding alone.
+    whole = (step.stage < Stage.HOLD) & ((step.stage == Stage.SIZE) | ~np.isnan(before.values))
     return book.with_values(np.where(whole, np.nan_to_num(values), values))

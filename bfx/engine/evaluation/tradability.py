@@ -87,15 +87,27 @@ def unquoted_spread_doubts(ledger: Ledger, venue: Venue, profit: float, periods:
         np.abs(trades.shares) * venue.fill_price[trades.date, trades.asset] * (trades.reason != book.DELISTED)
     )
     sizes /= np.r_[1.0, ledger.equity[:-1]][trades.date]
+    if len(quoted := venue.frictions.half_spread):
+        sizes *= quoted[trades.date, trades.asset] == 0
     # A commission that was set high may stand for the spread.
     paid = ledger.share_of_equity(ledger.flows[:, book.COMMISSION]).sum()
     unpaid = ((sizes * steps).sum() / 2 - paid) / len(ledger.flows) * periods
     if 0 < _MOST_OF_IT * profit < unpaid:
         usual_share, usual_step = (np.average(own, weights=sizes) for own in (share, steps))
         yield (
-            f"The data has no quotes, but the names traded close unchanged on {usual_share:.0%} of their "
+            f"Names were traded with no quotes, but they close unchanged on {usual_share:.0%} of their "
             f"bars, so their prices move in steps of about {usual_step:.1%}. Spreads that wide would take "
             f"{unpaid:.1%} a year from a profit of {profit:.1%}. Add `bid` and `ask`, or raise --cost-bps."
+        )
+
+
+def cash_doubts(ledger: Ledger, benchmark: Array, excess: float, periods: float) -> Iterator[str]:
+    """A long-only book that is partly in cash beats a falling market without any skill."""
+    of_cash = np.nan_to_num((ledger.gross_exposure[:-1] - 1) * benchmark[1 : len(ledger.flows)])
+    if (gained := of_cash.sum() / len(ledger.flows) * periods) > _MOST_OF_IT * excess > 0:
+        yield (
+            f"Holding cash while the market fell, or more than all of equity while it rose, gave "
+            f"{gained:.1%} a year of an excess return of {excess:.1%}. That is not stock selection."
         )
 
 

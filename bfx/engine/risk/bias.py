@@ -3,35 +3,29 @@
 An optimiser leans on whatever the risk model underrates, so its books are riskier than the model says.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from bfx.kernels import Array
 
-_PRIOR_SHARE = 1 / 12  # Of the half-life: the weight, in bars, of the belief that the model is right
-_LARGEST_RATIO = 50.0  # One bad tick must not double the risk for a year.
-_LEAST_BIAS = 0.25
+_PRIOR_SHARE = 1 / 12  # Of the half-life: the bars that the belief in the model counts for, and lasts
+_LARGEST_RATIO = 25.0  # One bad tick must not double the risk for a year.
+_LEAST_BIAS = 1e-4
 
 
-@dataclass
 class RiskBias:
     """An exponentially weighted mean of each bar's squared return over its predicted variance."""
 
-    halflife: float
-    _total: float = 0.0
-    _weight: float = 0.0
-
-    @property
-    def value(self) -> float:
-        prior = self.halflife * _PRIOR_SHARE
-        return max((self._total + prior) / (self._weight + prior), _LEAST_BIAS)
+    def __init__(self, halflife: float) -> None:
+        self._total, self._weight, self._prior = 0.0, 0.0, halflife * _PRIOR_SHARE
+        self._decay, self._prior_decay = 0.5 ** (1 / halflife), 0.5 ** (1 / self._prior)
+        self.value = 1.0
 
     def add(self, outcome: float, variance: float) -> None:
         if variance > 1e-18 and outcome == outcome:
-            decay = 0.5 ** (1 / self.halflife)
-            self._total = self._total * decay + min(outcome * outcome / variance, _LARGEST_RATIO * self.value)
-            self._weight = self._weight * decay + 1
+            ratio = min(outcome * outcome / variance, _LARGEST_RATIO * self.value)
+            self._total, self._weight = self._total * self._decay + ratio, self._weight * self._decay + 1
+            self._prior *= self._prior_decay
+            self.value = max((self._total + self._prior) / (self._weight + self._prior), _LEAST_BIAS)
 
 
 def corrected(variance: Array, returns: Array, halflife: float) -> Array:

@@ -10,7 +10,6 @@ from bfx.engine.trading import venue as bits
 from bfx.kernels import Array, kernel
 
 _DUST = 1e-14  # Of equity: an order this small is rounding error.
-_SLIGHT = 1e-3  # Of equity
 
 
 class Rates(NamedTuple):
@@ -127,11 +126,13 @@ def fund(targets: Array, value: Array, equity: float, status: Array, orders: Ord
     """Shrink a long-only book's purchases to its free cash, after costs. Says whether it had to."""
     ordered, filled, cost, reason = orders
     wanted = kept = purchases = on_purchases = on_sales = 0.0
+    blocked = False
     for i in range(len(targets)):
         if targets[i] < 0 or value[i] < 0:
             return False
         wanted += targets[i] if targets[i] > 0 else 0.0
         kept += 0.0 if status[i] & bits.CLOSED_OUT else value[i] + min(filled[i], 0.0)
+        blocked |= ordered[i] < filled[i] <= 0 and not status[i] & bits.CLOSED_OUT
         purchases += max(filled[i], 0.0)
         on_purchases += cost[i] if filled[i] > 0 else 0.0
         on_sales += cost[i] if filled[i] < 0 else 0.0
@@ -140,7 +141,7 @@ def fund(targets: Array, value: Array, equity: float, status: Array, orders: Ord
         return False
     share = max(free - on_sales, 0.0) / (purchases + on_purchases)
     # Making room for costs, or for the drift since the decision, is part of sizing and no refusal.
-    short = purchases > free + _SLIGHT * equity
+    short = blocked and purchases > free
     for i in range(len(filled)):
         if filled[i] > 0:
             filled[i] *= share

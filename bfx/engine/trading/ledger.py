@@ -18,6 +18,7 @@ REASONS = (
 )
 FILLED, UNPRICED, UNTRADED, LIMIT_UP, LIMIT_DOWN, VOLUME_CAP, NO_CASH, DELISTED = range(8)
 UNQUOTED, NOT_SHORTABLE, BOUGHT_TODAY = range(8, len(REASONS))
+_INVESTED = 0.2  # A book that never holds this much is cash, not a rival to the benchmark.
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,8 +51,7 @@ class Ledger:
 
     @property
     def long_only(self) -> bool:
-        """Such a book mostly earns the market's return, so it is judged on its excess over the benchmark."""
-        return bool(self.flows[:, LONG].any() and self.flows[:, SHORT].max() <= 1e-9)
+        return is_long_only(self.flows[:, LONG].max(), self.flows[:, SHORT].max())
 
     @property
     def net_returns(self) -> Array:
@@ -68,3 +68,8 @@ class Ledger:
     def share_of_equity(self, money: Array) -> Array:
         """(date,) money as a fraction of the previous close's equity."""
         return np.asarray(money / np.r_[1.0, self.equity[:-1]])
+
+
+def is_long_only(longs: float, shorts: float) -> bool:
+    """Such a book mostly earns the market's return, so it is judged on its excess over the benchmark."""
+    return bool(longs >= _INVESTED and shorts <= 1e-9)

@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from bfx.data.calendar import DAYS_PER_YEAR
-from bfx.data.factors.operators import shift
+from bfx.data.calendar import DAYS_PER_YEAR, in_days
+from bfx.data.factors.operators import fill_forward, shift
 from bfx.data.panel import Panel
 from bfx.engine.costs import Frictions
 from bfx.engine.forecast.timing import Timing, marks
@@ -16,6 +16,8 @@ from bfx.engine.trading import china
 from bfx.kernels import Array
 
 Market = Literal["generic", "cn"]
+
+_LONGEST_HALT = {"generic": 60, "cn": 365}  # Days. A-shares halt for months, and seldom delist.
 
 # Bits of `Venue.status`.
 NO_PRICE, NO_VOLUME, AT_UPPER_LIMIT, AT_LOWER_LIMIT, NO_ASK, NO_BID, NO_SHORTS, CLOSED_OUT = (
@@ -28,7 +30,7 @@ class Venue:
     """Arrays are (date, asset) on the rows of the run, unless their name says otherwise.
 
     Without `hindsight` row t depends on no later row. It cannot be known that prices have ended for good,
-    so a holding is closed out once it has no price and has lost its place in the universe.
+    so a holding is closed out once it has had no price for longer than halts last.
     """
 
     panel: Panel  # Whole, since a run's last price need not be the data's
@@ -111,5 +113,8 @@ class Venue:
         if self.hindsight:
             closed[1:] |= ended[1:] & ~ended[:-1]
         else:
-            closed |= ~priced & ~self.panel.members
+            days = in_days(self.panel.dates).astype(np.float32)[:, None]
+            closed |= (
+                days - fill_forward(np.where(priced, days, np.float32("nan"))) > _LONGEST_HALT[self.market]
+            )
         return closed

@@ -5,17 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bfx.data.factors.operators import cs_sum
 from bfx.engine.risk.bias import RiskBias
 from bfx.engine.targets import Holdings
 from bfx.kernels import Array
 from bfx.strategies.known import Known
+from bfx.strategies.optimizer.aversion import Aversion
 from bfx.strategies.optimizer.posing import LIMITS, Fees, Mandate, Request, Views, decide
 from bfx.strategies.stops import Stops
 
-# Multiples of the aversion that would give the wanted size if there were no costs and no correlations.
-_FIRST_AVERSION, _LEAST_AVERSION, _MOST_AVERSION = 0.7, 0.02, 1e4
-_FIRST_WEIGHT = 1 / 6  # Of the half-life. A book takes some bars to build, so its first size says little.
+_OPENING = 0.25  # Of the last book. Holdings this small are built up afresh.
 _RISK_BAND = (0.95, 1.05)  # Inside it the aversion is left alone, since chasing the target costs trades.
 
 
@@ -46,27 +44,16 @@ class Optimizer:
         self.weights[decisions] = 0.0
         self.gave_way = np.zeros((dates, len(LIMITS)), np.bool_)
         self.reached = np.full(dates, np.nan)  # The book's size over the size that was wanted
-        self._known, self._appetite, self._stops, self._decisions = (
-            known,
-            appetite,
-            stops,
-            set(decisions.tolist()),
-        )
+        self._known, self._appetite, self._stops = known, appetite, stops
+        self._decisions = set(decisions.tolist())
         correlations, (fees, mandate) = known.risk.correlations, limits
         self._inputs, self._benchmark = (views, correlations, fees, mandate), mandate.benchmark
         sectors = int(mandate.sectors.max(initial=-1)) + 2
         self._memory = np.zeros(correlations.loadings.shape[2] + 1 + len(mandate.styles) + sectors + 2)
         self._no_stops = np.zeros(assets, np.bool_)
-        self._scale, self._bars_per_year = scale.tolist(), known.bars_per_year[:, 0].tolist()
-        ratios = views.mu / views.sigma
-        sizes = (
-            cs_sum(np.abs(ratios) / views.sigma)
-            if appetite.volatility is None
-            else np.sqrt(cs_sum(ratios**2))
-        )
-        self._plain_size = np.nan_to_num(sizes[:, 0]).tolist()  # At an aversion of 1
-        self._last = -1  # The bar of the last decision
-        self._total = self._weight = 0.0  # Of a running mean of the aversion, over mu's scale
+        self._bars_per_year = known.bars_per_year[:, 0].tolist()
+        self._aversion = Aversion(views, scale, appetite.volatility is None, known.risk.halflife)
+        self._last, self._gross = -1, 0.0  # Of the last decision
         self._bias, self._active, self._variance = RiskBias(known.risk.halflife), np.zeros(assets), 0.0
         self._allowed = 0.0  # Turnover so far
 
@@ -77,39 +64,26 @@ class Optimizer:
             return np.asarray(self.weights[t])
         size, by_gross = float(self._appetite.size[t]), self._appetite.volatility is None
         wanted = size if by_gross else size * self._wanted_risk(t)
-        plain = max(self._plain_size[t], 1e-9) / max(wanted, 1e-9)
-        least, most = _LEAST_AVERSION * plain, _MOST_AVERSION * plain
-        remembered = self._total / self._weight * self._scale[t] / max(size, 1e-9) if self._weight else 0.0
-        aversion = max(remembered or _FIRST_AVERSION * plain, least)
-        risks = (0.0, math.inf) if by_gross else (wanted * _RISK_BAND[0], wanted * _RISK_BAND[1])
-        request = Request(holdings.equity, size, self._turnover(t, holdings), (aversion, least, most), risks)
+        opening = bool(np.abs(holdings.expected).sum() <= _OPENING * self._gross)
+        request = Request(
+            holdings.equity,
+            size,
+            opening,
+            math.inf if opening else self._turnover(t, holdings),
+            self._aversion.bracket(t, wanted, opening),
+            (0.0, math.inf) if by_gross else (wanted * _RISK_BAND[0], wanted * _RISK_BAND[1]),
+        )
         outputs = self.weights, self.untouched, self.gave_way
-        orders, gross, risk, aversion = decide(
+        orders, self._gross, risk, aversion = decide(
             t, holdings.expected, barred, request, self._inputs, self._memory, outputs
         )
-        self.reached[t] = (gross if by_gross else risk) / wanted if wanted else 1.0
-        if by_gross:
-            self._remember(t, aversion * size / self._scale[t], self.reached[t])
-        else:
-            self._total, self._weight = aversion * size / self._scale[t], 1.0
+        self.reached[t] = reached = (self._gross if by_gross else risk) / wanted if wanted else 1.0
+        self._aversion.learn(t, t - self._last if self._last >= 0 else 1, aversion, wanted, reached)
+        if not by_gross:
             self._active = self.weights[t] - (self._benchmark[t] * size if len(self._benchmark) else 0)
             self._variance = risk * risk / self._known.timing.horizon
         self._last = t
         return orders
-
-    def _remember(self, t: int, aversion: float, reached: float) -> None:
-        """Keep a slow mean of the aversion that would have given the wanted size.
-
-        Being slow, it leaves the book free to shrink when sigma rises. Weights go as 1 / aversion, except
-        that costs make a book cling to what it holds, so one that is too large is leant on harder.
-        """
-        halflife = self._known.risk.halflife
-        if not self._weight:
-            self._total, self._weight = _FIRST_WEIGHT * halflife * aversion, _FIRST_WEIGHT * halflife
-        bars = t - self._last if self._last >= 0 else 1
-        decay = 0.5 ** (bars / halflife)
-        self._total = self._total * decay + bars * aversion * reached * max(reached, 1.0)
-        self._weight = self._weight * decay + bars
 
     def _wanted_risk(self, t: int) -> float:
         """The target over the horizon, in the risk model's own terms: less the bias that it has shown."""
@@ -124,7 +98,7 @@ class Optimizer:
 
     def _turnover(self, t: int, holdings: Holdings) -> float:
         """This decision's share of the year's limit. The first book is bought whole, and paid off later."""
-        if self._appetite.turnover is None or not holdings.expected.any():
+        if self._appetite.turnover is None:
             return math.inf
         share = self._appetite.turnover * (t - self._last) / self._bars_per_year[t]
         self._allowed = min(self._allowed, holdings.turnover) + share

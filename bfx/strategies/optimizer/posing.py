@@ -15,7 +15,9 @@ LIMITS = ("turnover", "neutrality", "net exposure", "gross exposure")
 _TURNOVER, _NEUTRALITY, _NET, _GROSS = range(len(LIMITS))
 _PENALTIES = (1.0, 30.0, 1000.0, 30_000.0)
 _MET = 1e-6
+_DUST = 1e-10
 _NO_LIMIT = 1e6
+_OPENING_COST, _LEAST_OPENING_SHARE = 0.5, 0.125
 _LARGEST_BET, _LARGEST_IN_EQUAL_WEIGHTS = 0.03, 6.0  # Without `max_weight`, the larger of the two applies.
 
 
@@ -60,6 +62,7 @@ class Request(NamedTuple):
 
     equity: float
     invested: float  # Of a long-only book
+    opening: bool  # There is next to no book yet.
     turnover: float
     aversions: tuple[float, float, float]
     risks: tuple[float, float]
@@ -97,6 +100,7 @@ def decide(
         gave_way[limits[k]] |= missed[k] > _MET
     orders, gross = targets.copy(), 0.0
     for j, i in enumerate(names):
+        weights[j] = weights[j] if abs(weights[j]) > _DUST else 0.0
         targets[i], untouched[i] = weights[j], weights[j] == held[i] != 0
         orders[i], gross = np.nan if untouched[i] else weights[j], gross + abs(weights[j])
     return orders, gross, risk_of(problem, weights), aversion
@@ -155,6 +159,11 @@ def _pose(
     penalties[:factors] = np.inf
 
     linear, impact, borrow = _costs(t, names, request.equity, views, fees)
+    if request.opening and not long_only:
+        # A book is held for many horizons. At full costs a faint mu would take months to build one.
+        linear *= min(
+            max(_OPENING_COST * np.abs(mu).sum() / (linear.sum() + 1e-300), _LEAST_OPENING_SHARE), 1.0
+        )
     lower, upper = _bounds(t, names, held, benchmark, barred, request.equity, views, fees, mandate)
     arrays = mu, specific, benchmark, held, linear, impact, borrow, lower, upper
     return Problem(*arrays, columns, factors, goals, penalties), slots, limits

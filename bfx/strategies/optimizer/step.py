@@ -148,6 +148,8 @@ def _remarks(
             f"The book averaged {reached.mean():.0%} of {what}: the limits left no room for more, or mu was "
             "too small to pay for the trades."
         )
+    elif len(reached) and reached[-1] < _SHORTFALL / 2:
+        yield f"The last book is only {reached[-1]:.0%} of {what}."
     elif appetite.volatility and (over := int((reached > 1.1).sum())):
         yield (
             f"The other limits kept the book's risk above its target on {over:,} "

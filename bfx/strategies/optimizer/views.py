@@ -11,6 +11,7 @@ from bfx.strategies.step import Book
 
 _ERRORS = 2.0  # mu keeps its own scale until that lies this many standard errors from the learnt one.
 _FEWEST_HORIZONS = 12
+_MOST_OF_USUAL = 4.0
 _LARGEST_OUTCOME = 4.0  # In sigmas
 
 
@@ -34,34 +35,37 @@ def views_of(book: Book, known: Known, hold: int, learn_scale: bool) -> tuple[Vi
     return Views(mu * factor, np.require(sigma, np.float32, ["C", "W"]), doubt, gated), scale
 
 
-@kernel
 def learnt_scale(mu: Array, sigma: Array, outcomes: Array, horizon: int) -> Array:
     """(date,) 1, moved just far enough to lie within the confidence interval of the outcomes' slope on mu.
 
     Row t holds the forecasts that matured at t. Following the slope itself did worse: where the signal is
     faint, the estimate is mostly noise.
     """
-    scale = np.ones(len(mu))
-    dates = last = 0
-    joint = square = joint_squares = products = square_squares = overlaps = 0.0
-    for t in range(len(mu)):
-        a = b = 0.0
-        for i in range(mu.shape[1]):
-            x, y = mu[t, i] / sigma[t, i], outcomes[t, i] / sigma[t, i]
-            if abs(x * y) < np.inf:
-                a, b = a + x * min(max(y, -_LARGEST_OUTCOME), _LARGEST_OUTCOME), b + x * x
-        if b > 0:
-            # Outcomes of neighbouring dates share bars, so they say less than their number suggests.
-            overlaps += max(horizon / (t - last), 1.0) if dates else 1.0
-            dates, last, joint, square = dates + 1, t, joint + a, square + b
-            joint_squares, products, square_squares = (
-                joint_squares + a * a,
-                products + a * b,
-                square_squares + b * b,
-            )
-        if dates and dates * dates >= _FEWEST_HORIZONS * overlaps:
-            slope = joint / square
-            scatter = max(joint_squares - 2 * slope * products + slope * slope * square_squares, 0.0)
-            margin = _ERRORS * np.sqrt(overlaps / dates * scatter) / square
-            scale[t] = min(max(1.0, slope - margin), max(max(slope, 0.0) + margin, 1e-9))
+    joint, square = _sums(mu, sigma, outcomes)
+    dates, scale = np.flatnonzero(square > 0), np.ones(len(mu))
+    for count in range(_FEWEST_HORIZONS, len(dates) + 1, _FEWEST_HORIZONS):
+        past = dates[:count]
+        # Outcomes of neighbouring dates share bars, so they say less than their number suggests.
+        overlap = max(horizon * (count - 1) / (past[-1] - past[0]), 1.0)
+        if count >= _FEWEST_HORIZONS * overlap:
+            # No date may outweigh the rest, as one with an absurd mu or sigma would.
+            usual = np.partition(square[past], count // 2)[count // 2]
+            weights = np.minimum(_MOST_OF_USUAL * usual / square[past], 1.0)
+            a, b = joint[past] * weights, square[past] * weights
+            slope = a.sum() / b.sum()
+            margin = _ERRORS * np.sqrt(overlap * np.square(a - slope * b).sum()) / b.sum()
+            scale[past[-1] :] = min(max(1.0, slope - margin), max(max(slope, 0.0) + margin, 1e-9))
     return scale
+
+
+@kernel
+def _sums(mu: Array, sigma: Array, outcomes: Array) -> tuple[Array, Array]:
+    """(date,) in units of sigma: the sum of mu times its outcome, and that of mu squared."""
+    joint, square = np.zeros(len(mu)), np.zeros(len(mu))
+    for t in range(len(mu)):
+        for i in range(mu.shape[1]):
+            x, y = np.float64(mu[t, i]) / sigma[t, i], outcomes[t, i] / sigma[t, i]
+            if abs(x * y) < np.inf:
+                joint[t] += x * min(max(y, -_LARGEST_OUTCOME), _LARGEST_OUTCOME)
+                square[t] += x * x
+    return joint, square
