@@ -1,6 +1,6 @@
 """Compares bfx's tear sheet with alphalens-reloaded, in values and in time on one core.
 
-    python -m benchmarks.tear_sheet_against_alphalens DATA SECTORS [--sample 3]
+    python -m benchmarks.tear_sheet_against_alphalens DATA SECTORS [--sample 2]
 
 Both sides are timed in CPU seconds from data in memory to the tables, on the first 100 of alpha158. bfx also
 computes the factors, and its tables of overlap. alphalens takes one factor at a time, so it is timed on a
@@ -56,7 +56,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path, help="daily bars with open, high, low, close and volume")
     parser.add_argument("sectors", type=Path, help="a table with asset and sector")
-    parser.add_argument("--sample", type=int, default=3, help="factors to give alphalens")
+    parser.add_argument("--sample", type=int, default=2, help="factors to give alphalens")
     arguments = parser.parse_args()
     panel = bfx.read_panel(arguments.data)
     sectors = pd.read_parquet(arguments.sectors).groupby("asset")["sector"].last()
@@ -86,11 +86,13 @@ def main() -> None:
         own = values[name].unstack().reindex_like(close).to_numpy(np.float32)
         given = plain.with_columns(own=own, in_universe=np.isfinite(own))
         daily = bfx.factor(given, factors="own", market="generic", repair=False).daily.set_index("date")
-        gaps = (
-            (daily["rank_ic"] - theirs["rank_ic"][HORIZON]).abs(),
-            (daily["spread"] - theirs["spread"]).abs(),
+        ic_gap = (daily["rank_ic"] - theirs["rank_ic"][HORIZON]).abs().max()
+        differs = (daily["spread"] - theirs["spread"]).dropna().abs() > 1e-6
+        tied = values[name].dropna().groupby("date").agg(lambda row: not row.is_unique).reindex(differs.index)
+        print(
+            f"{name}: each date's Rank IC is within {ic_gap:.0e}. The spread differs on {differs.sum()} of "
+            f"{len(differs)} dates, {(differs & (tied > 0)).sum()} of which have tied values."
         )
-        print(f"{name}: largest gap on a date: Rank IC {gaps[0].max():.1e}, spread {gaps[1].max():.1e}")
     each = np.mean(timings)
     print(f"bfx {ours:.1f} s for {FACTORS}; alphalens {each:.1f} s each; {each * FACTORS / ours:.0f}x")
 
