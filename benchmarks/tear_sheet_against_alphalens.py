@@ -42,7 +42,7 @@ def with_alphalens(values, close, sectors, horizon=HORIZON, horizons=HORIZONS, t
             "year": ic[label].groupby(ic.index.year).mean(),
             "sector": performance.factor_information_coefficient(own, by_group=True)[label],
             "quantiles": by_date[label],
-            "spread": performance.compute_mean_returns_spread(by_date, 5, 1)[0][label],
+            "spread": 2 * performance.compute_mean_returns_spread(by_date, 5, 1)[0][label],  # It gives half.
             "turnover": [performance.quantile_turnover(quantiles, k, horizon).mean() for k in range(1, 6)],
             "autocorrelation": performance.factor_rank_autocorrelation(own, horizon).mean(),
         }

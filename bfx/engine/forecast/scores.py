@@ -90,7 +90,7 @@ def _learnt_noise(rows: slice, outcomes: Array, bars: Bars, timing: Timing) -> t
     The models' own noise head needs no scores, so it also learns from the years before the first of them.
     """
     members, volatility = bars.panel.members, trailing_volatility(bars, timing.horizon)
-    features, own = risk_features(bars, volatility, timing) / np.float32(RISK_STEPS), volatility[members]
+    features, own = risk_features(bars, volatility, timing), volatility[members]
     errors, offsets = (
         np.clip(outcomes[members] / own, -_WILDEST, _WILDEST),
         np.r_[0, members.sum(axis=1).cumsum()],
@@ -101,8 +101,8 @@ def _learnt_noise(rows: slice, outcomes: Array, bars: Bars, timing: Timing) -> t
         seen = np.arange(offsets[min(max(last - _NOISE_BARS, FEWEST_BARS), last)], offsets[last])
         if len(seen := seen[np.isfinite(errors[seen])]) >= _FEWEST_ROWS:
             seen, served = seen[:: len(seen) // _MOST_ROWS + 1], slice(offsets[start], offsets[stop])
-            head = fit_noise(features[seen], errors[seen])
-            own[served] *= head.deviation(features[served])
+            head = fit_noise(features[seen] / np.float32(RISK_STEPS), errors[seen])
+            own[served] *= head.deviation(features[served] / np.float32(RISK_STEPS))
             degrees[start:stop] = head.degrees
     sigma = volatility.copy()
     sigma[members] = own

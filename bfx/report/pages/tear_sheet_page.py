@@ -15,10 +15,9 @@ from bfx.report.records.tear_sheet import TearSheetRecord
 
 _LISTED, _CHARTED, _IN_NOTEBOOK = 200, 30, 20  # Factors
 _POINTS = 600  # Of a line
-_Z = 1.96
 _NAMES = Axis(kind="category")
 _IC = Axis("Rank IC", ".3~f", mark=0)
-_WHISKERS = "Whiskers are 95% intervals."
+_WHISKERS = "Whiskers reach two standard errors."
 _SLICES = {
     "year": "A factor that has faded shows here.",
     "horizon": "With the return over so many bars from the fill.",
@@ -86,7 +85,7 @@ def _views(table: pd.DataFrame, names: Sequence[str], draw: Callable[[pd.DataFra
 
 def _with_whiskers(label: str, value: str) -> Callable[[pd.DataFrame], list[Trace]]:
     def draw(rows: pd.DataFrame) -> list[Trace]:
-        values, reach = rows[value].to_numpy(float), _Z * rows[f"{value}_error"].to_numpy(float)
+        values, reach = rows[value].to_numpy(float), 2 * rows[f"{value}_error"].to_numpy(float)
         whiskers = traces.whiskers(values, values - reach, values + reach, traces.GREY)
         return [traces.bars("", list(map(str, rows[label])), values, error_y=whiskers)]
 
