@@ -11,7 +11,7 @@ from bfx.kernels import Array, kernel
 
 DEFAULT_FLOOR = 0.03  # Of the market's traded value
 LARGE_PANEL = 100  # Names on a date. A shorter list was chosen by hand.
-_THIN = 1 / 20  # Of what the name trades at which half of the market's value is reached
+_THIN = 1 / 20  # Of what the main names trade
 _WINDOWS: Mapping[Bar, int] = {"intraday": 252, "daily": 63, "weekly": 13, "monthly": 3}
 _BUFFER = 1.25  # A name leaves at the cutoff over this, so that it does not flicker.
 
@@ -26,9 +26,9 @@ def usual_traded_value(panel: Panel) -> Array:
     return np.square(ts_mean(roots, _WINDOWS[panel.bar], 1))
 
 
-def thin_level(values: Array) -> Array:
-    """(date, 1) the traded value under which a name is tiny beside those where the market's money is."""
-    return _cutoff(values, 0.5) * _THIN
+def main_level(values: Array) -> Array:
+    """(date, 1) what the market's main names trade: half of all value is in names that trade more."""
+    return _cutoff(values, 0.5)
 
 
 def liquid_names(panel: Panel, floor: float | None) -> Array:
@@ -40,7 +40,7 @@ def liquid_names(panel: Panel, floor: float | None) -> Array:
     cutoff = _cutoff(values, DEFAULT_FLOOR if floor is None else floor)
     if floor is None:
         large = np.maximum.accumulate(panel.members.sum(axis=1) > LARGE_PANEL)[:, None]
-        cutoff = np.minimum(cutoff, thin_level(values)) * large
+        cutoff = np.minimum(cutoff, main_level(values) * _THIN) * large
     return _above(values, cutoff[:, 0])
 
 

@@ -11,6 +11,7 @@ from bfx.errors import BfxError
 from bfx.report.terminal import as_text, grid, number, text
 
 _SHOWN_NAMES, _SHOWN_SECTORS, _SAID = 5, 6, 3
+_SHOWS = 0.0005  # Less would be printed as 0.0%.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -60,7 +61,7 @@ class Explanation:
         sign = -1 if total < 0 else 1
 
         def largest(labels: "pd.Series[Any]", values: "pd.Series[Any]") -> str:
-            places = (values * sign)[values * sign > 0].nlargest(_SAID).index
+            places = (values * sign)[values * sign >= _SHOWS].nlargest(_SAID).index
             return ", ".join(f"{labels[place]} {values[place]:+.1%}" for place in places) or "none"
 
         return (

@@ -33,7 +33,7 @@ class Gate(Step):
         0.05, "Half-width of the zone in which a name keeps its state", least=0, most=0.5
     )
     freed: Literal["reinvest", "cash"] = parameter("reinvest", "Whether freed weight goes to the other names")
-    caution: float = parameter(0.3, "With optimize: epistemic sigmas added to the cost of a trade", least=0)
+    caution: float = parameter(0.1, "With optimize: epistemic sigmas added to the cost of a trade", least=0)
 
     def apply(self, book: Book, known: Known) -> Book:
         buffer = min(self.buffer, self.keep / 2, (1 - self.keep) / 2)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bfx.data.factors.operators import cs_rank, ewma, shift
-from bfx.data.liquidity import thin_level, usual_traded_value
+from bfx.data.liquidity import main_level, usual_traded_value
 from bfx.engine.trading import ledger as book
 from bfx.engine.trading.ledger import Ledger
 from bfx.engine.trading.venue import Venue
@@ -16,6 +16,7 @@ from bfx.kernels import Array
 
 _FIFTHS = 5
 _MOST_OF_IT = 0.5
+_HARDLY_TRADED = 0.01
 _BEYOND_REAL_SHARPE = 4.0
 _STEP_HALFLIFE = 63
 _NAN = np.float32("nan")
@@ -49,12 +50,12 @@ class ProfitByLiquidity:
 
     def doubts(self) -> Iterator[str]:
         """For a run that was not told its capital, and so paid nothing for a thin market."""
-        thin = self._values < thin_level(np.where(self._members, self._values, _NAN))
+        thin = self._values < _HARDLY_TRADED * main_level(np.where(self._members, self._values, _NAN))
         total, own = self.profit.sum(), self.profit[thin].sum()
         if total > 0 and own > _MOST_OF_IT * total:
             yield (
                 f"{min(own / total, 1):.0%} of the profit is in names that could hardly be traded: each has "
-                "under a twentieth of the volume of the market's main names. Give --capital to charge for "
+                "under a hundredth of the volume of the market's main names. Give --capital to charge for "
                 "that, or raise --liquidity-floor."
             )
 

@@ -8,7 +8,7 @@ from bfx.kernels import Array
 from bfx.strategies.optimizer.posing import Views
 
 # Multiples of the aversion that would give the wanted size if there were no costs and no correlations.
-_FIRST, _LEAST, _MOST = 0.7, 0.02, 1e4
+_FIRST, _LEAST, _MOST = 0.7, 0.1, 1e4
 _MOST_OF_USUAL = 4.0  # One absurd mu or sigma must not set the size of the books after it.
 _FIRST_WEIGHT = 1 / 6  # Of the half-life. A book takes some bars to build, so its first size says little.
 
