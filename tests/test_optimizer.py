@@ -82,7 +82,7 @@ def test_a_holding_that_is_kept_is_not_ordered():
 def test_an_unsure_forecast_trades_less_and_a_gated_bet_never_grows():
     forecasts = world()[1]
     unsure = forecasts["asset"] < "S012"
-    forecasts = forecasts.assign(sigma_epistemic=np.where(unsure, 0.03, 0.0001))
+    forecasts = forecasts.assign(sigma_epistemic=np.where(unsure, 0.025, 0.0001))
 
     def traded(result):
         return result.trades.query("asset < 'S012'")["value"].abs().sum()
