@@ -3,8 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from bfx.data.factors.operators import cs_sum
-from bfx.kernels import Array
+from bfx.kernels import Array, kernel
 from bfx.strategies.optimizer.posing import Views
 
 # Multiples of the aversion that would give the wanted size if there were no costs and no correlations.
@@ -17,9 +16,7 @@ class Aversion:
     """Its memory is for a size of 1 and an unscaled mu, so that neither disturbs it by changing."""
 
     def __init__(self, views: Views, scale: Array, by_gross: bool, halflife: int) -> None:
-        ratios = views.mu / views.sigma
-        sizes = cs_sum(np.abs(ratios) / views.sigma) if by_gross else np.sqrt(cs_sum(ratios**2))
-        plain = pd.Series(np.where(sizes[:, 0] > 0, sizes[:, 0] / scale, np.nan))
+        plain = pd.Series(_plain_sizes(views.mu, views.sigma, by_gross) / scale)
         ceiling = _MOST_OF_USUAL * plain.dropna().rolling(halflife, 1).median().reindex(plain.index)
         self._plain = np.nan_to_num(np.minimum(plain, ceiling), nan=1e-9).tolist()
         self._ceiling, self._scale = np.nan_to_num(ceiling, nan=np.inf).tolist(), scale.tolist()
@@ -47,3 +44,17 @@ class Aversion:
         if self._by_gross:
             self._weight = self._weight * 0.5 ** (bars / self._halflife) + bars
             self._mean += (used * reached * max(reached, 1.0) - self._mean) * bars / self._weight
+
+
+@kernel
+def _plain_sizes(mu: Array, sigma: Array, by_gross: bool) -> Array:
+    """(date,) the gross exposure, or the risk, of weights of mu / sigma^2. NaN where that is nothing."""
+    sizes = np.empty(len(mu))
+    for t in range(len(mu)):
+        total = 0.0
+        for i in range(mu.shape[1]):
+            ratio = np.float64(mu[t, i]) / sigma[t, i]
+            if abs(ratio) < np.inf:
+                total += abs(ratio) / sigma[t, i] if by_gross else ratio * ratio
+        sizes[t] = np.nan if total == 0 else total if by_gross else np.sqrt(total)
+    return sizes

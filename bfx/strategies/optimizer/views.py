@@ -11,6 +11,7 @@ from bfx.strategies.step import Book
 
 _ERRORS = 2.0  # mu keeps its own scale until that lies this many standard errors from the learnt one.
 _FEWEST_HORIZONS = 12
+_GROWTH = 1.03  # The estimate is made again once there is this much more to go on.
 _MOST_OF_USUAL = 4.0
 _LARGEST_OUTCOME = 4.0  # In sigmas
 
@@ -43,7 +44,8 @@ def learnt_scale(mu: Array, sigma: Array, outcomes: Array, horizon: int) -> Arra
     """
     joint, square = _sums(mu, sigma, outcomes)
     dates, scale = np.flatnonzero(square > 0), np.ones(len(mu))
-    for count in range(_FEWEST_HORIZONS, len(dates) + 1, _FEWEST_HORIZONS):
+    count = 0
+    while (count := max(count + _FEWEST_HORIZONS, int(count * _GROWTH))) <= len(dates):
         past = dates[:count]
         # Outcomes of neighbouring dates share bars, so they say less than their number suggests.
         overlap = max(horizon * (count - 1) / (past[-1] - past[0]), 1.0)
