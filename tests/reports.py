@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -27,14 +28,21 @@ def own_forecasts(data: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def held(bars: int, weight: float, last_move: float = 1.0) -> bfx.Result:
+def ruinous_prices(bars: int, last_move: float) -> pd.DataFrame:
     data = prices(pd.bdate_range("2020-01-01", periods=bars), ["A", "B", "C"])
     data.loc[(data["asset"] == "A") & (data["date"] >= data["date"].iloc[bars * 3 // 4]), "close"] *= (
         last_move
     )
+    return data
+
+
+@cache
+def held(bars: int, weight: float, last_move: float = 1.0) -> bfx.Result:
+    data = ruinous_prices(bars, last_move)
     return bfx.backtest(data, weights=data[["date", "asset"]].head(1).assign(weight=weight))
 
 
+@cache
 def hostile_run() -> bfx.Result:
     """Markup in the tickers, a factor, the data's name, a note and a setting."""
     data = prices(pd.bdate_range("2020-01-01", periods=300), [SCRIPT, BOLD, *"ABCDEF"])
@@ -47,6 +55,7 @@ def hostile_run() -> bfx.Result:
     return result
 
 
+@cache
 def small_sweep() -> bfx.SweepResult:
     grid = {"strategy.keep": [0.7, 0.9, 7], "cost_bps": [0, 5], "strategy.gate_by": ["share", "threshold"]}
     return bfx.sweep(bfx.synthetic_market(assets=30, bars=400).panel, grid=grid, jobs=1, **QUICK)

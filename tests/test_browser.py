@@ -104,6 +104,10 @@ def test_a_run(run, open_page):
         shown = figure(page, "One name").locator(".plot").evaluate("(plot) => plot.data.at(-2).y")
         np.testing.assert_allclose(shown, weights[page.input_value("select")], atol=1e-4)
 
+    page.select_option("select", label="C")  # Before the charts are drawn, since coming back draws them anew
+    page.goto("about:blank")
+    page.go_back()
+    assert_the_chart_is_the_picked_name()
     for _, name in zip(at_each_width(page), ("A", BOLD, SCRIPT), strict=True):
         assert figure(page, "The controls that decide").locator("td:last-child:visible").count() == 2
         assert "-" in figure(page, "Returns by month").locator("table").inner_text()
@@ -127,10 +131,6 @@ def test_a_run(run, open_page):
     gains.locator(".plot").evaluate("(plot) => Plotly.Fx.hover(plot, [{curveNumber: 0, pointNumber: 0}])")
     gain, low, high = run.controls[["sharpe_gain", "ci_low", "ci_high"]].iloc[0]
     assert gains.locator(".hovertext").text_content() == f"{gain:+z.2f} ({low:+z.2f} to {high:+z.2f})"
-
-    page.goto("about:blank")
-    page.go_back()
-    assert_the_chart_is_the_picked_name()
 
 
 def test_charts_over_time_zoom_together_and_a_swipe_scrolls(run, open_page):

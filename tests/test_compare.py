@@ -44,6 +44,7 @@ def folders(runs: dict[str, bfx.Result], tmp_path_factory: pytest.TempPathFactor
 
 
 def with_data(run: bfx.Result, **changes: str) -> bfx.Result:
+    changes |= {"price_hash": changes["hash"]} if "hash" in changes else {}
     return replace(run, manifest=run.manifest | {"data": run.manifest["data"] | changes})
 
 
@@ -139,10 +140,12 @@ def test_what_is_not_a_backtest_is_skipped_and_named(folders: list[str], tmp_pat
         shutil.copytree(folder, tmp_path / "runs" / Path(folder).name)
     bfx.compare(*folders, out=tmp_path / "runs" / "both")
     (tmp_path / "runs" / "ideas.txt").write_text("mine")
+    (tmp_path / "runs" / "site").mkdir()
+    (tmp_path / "runs" / "site" / "manifest.json").write_text("{}")
     arguments = ["compare", str(tmp_path / "runs" / "*"), "--out", str(tmp_path / "page.html")]
     shown = CliRunner().invoke(command, arguments).stdout
     assert "dear did worse than base" in shown
-    assert "Skipped both, a comparison" in shown and "Skipped ideas.txt" in shown
+    assert "Skipped both (comparison), ideas.txt (not a bfx run), site (not a bfx run)" in shown
 
 
 def test_bad_requests(folders: list[str], tmp_path: Path) -> None:

@@ -125,7 +125,25 @@ def test_formulas_name_columns_built_ins_and_each_other():
     np.testing.assert_allclose(got["both"], got["KMID"] + got["size"], atol=1e-6)
 
 
+@pytest.mark.parametrize("header", ["industry", "Country"])  # The first is also taken as the sector.
+@pytest.mark.parametrize("beside", [False, True])
+def test_any_text_column_can_be_neutralised_by(header, beside):
+    prices = table()[["date", "asset", "close", "pe_ttm"]].dropna()
+    prices = prices[prices["date"] < panel().dates[20]]
+    groups = prices[["date", "asset"]].assign(**{header: prices["asset"].str[-1].astype(int) % 4})
+    groups[header] = groups[header].map("g{}".format)
+    formulas = {
+        "a": f"indneutralize(pe_ttm, IndClass.{header})",
+        "b": f"neutralize(pe_ttm, {header.lower()})",
+    }
+    given = {"data": prices, "factor_data": groups} if beside else {"data": prices.merge(groups)}
+    got = bfx.factor_values(**given, formula=formulas).merge(prices).merge(groups)
+    expected = got["pe_ttm"] - got.groupby(["date", header])["pe_ttm"].transform("mean")
+    np.testing.assert_allclose(got[["a", "b"]], np.c_[expected, expected], atol=1e-5)
+
+
 FILES = {
+    "python.txt": "{\n\"a\": \"rank(close)\",\n'b': 'close > open ? low : high',\n}",
     "lines.txt": "\ufeff# Mine\r\n\r\na = rank(close)  # A note\r\nb: close > open\r\n ? low : high\r\n",
     "paper.txt": "a: rank(\nclose)\n\nb: close > open ?\nlow : high",
     "settings.toml": '[formula]\na = "rank(close)"\n"b" = \'close > open ? low : high\'',
@@ -140,6 +158,12 @@ def test_a_file_of_formulas_reads_as_people_save_it(name, tmp_path):
     (tmp_path / name).write_text(FILES[name], encoding="utf-8", newline="")
     read = {source.name: source.text.replace(" ", "") for source in formula_sources(None, tmp_path / name)}
     assert read == {"a": "rank(close)", "b": "close>open?low:high"}
+
+
+@pytest.mark.parametrize("text", ['[\n"$low",\n"-$high",\n]', '- "$low"\n- "-$high"'])
+def test_a_list_pasted_from_python_or_yaml(text, tmp_path):
+    (tmp_path / "f.txt").write_text(text)
+    assert [source.text for source in formula_sources(None, tmp_path / "f.txt")] == ["$low", "-$high"]
 
 
 @pytest.mark.parametrize(

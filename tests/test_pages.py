@@ -48,8 +48,12 @@ def sweep() -> bfx.SweepResult:
     return small_sweep()
 
 
-def test_a_page_has_every_chart_and_each_says_how_to_read_it(run: bfx.Result) -> None:
-    html = run.to_html()
+@pytest.fixture(scope="module")
+def html(run: bfx.Result) -> str:
+    return run.to_html()
+
+
+def test_a_page_has_every_chart_and_each_says_how_to_read_it(html: str) -> None:
     titles = " ".join(figures(html))
     for part in (
         *(
@@ -79,8 +83,7 @@ def test_a_page_has_every_chart_and_each_says_how_to_read_it(run: bfx.Result) ->
     assert not re.search(r"\b(nan|None|inf)\b", visible(html))
 
 
-def test_charts_carry_the_tables_figures(run: bfx.Result) -> None:
-    html = run.to_html()
+def test_charts_carry_the_tables_figures(run: bfx.Result, html: str) -> None:
     charts = figures(html)
     strategy, blind = charts["Equity against the controls"][0][:2]
     np.testing.assert_allclose(strategy["y"], run.returns["equity"], rtol=1e-4)
@@ -94,8 +97,7 @@ def test_charts_carry_the_tables_figures(run: bfx.Result) -> None:
     assert [row[0] for row in rows(html, "The controls that decide")] == ["No sigma", "Shuffled sigma"]
 
 
-def test_every_name_has_its_forecasts_position_and_profit(run: bfx.Result) -> None:
-    html = run.to_html()
+def test_every_name_has_its_forecasts_position_and_profit(run: bfx.Result, html: str) -> None:
     names = re.findall("<option>(.*?)</option>", html)
     assert sorted(names) == sorted(run.positions["asset"].unique()) and "Next 5 bars" in html
     profits = run.explain().names.set_index("asset")["return"]

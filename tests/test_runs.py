@@ -2,11 +2,13 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
-from markets import QUICK, small_market
+from markets import QUICK, bar_table, small_market
+from reports import held, ruinous_prices
 from scipy import stats
 
 import bfx
@@ -57,6 +59,42 @@ def test_the_command(folder):
     answer = json.loads(CliRunner().invoke(command, ["runs", str(folder), "--json"]).stdout)
     assert len(answer["runs"]) == 5 and len(answer["best"]) == len(answer["skipped"]) == 2
     assert answer["best"][0]["sharpe"] == max(row["sharpe"] for row in answer["runs"])
+
+
+def test_a_ruined_book_is_never_the_best(tmp_path):
+    ruined = held(200, -5, last_move=1.4)
+    ruined.save(tmp_path / "ruined")
+    held(200, -0.1, last_move=1.4).save(tmp_path / "solvent")
+    answer = json.loads(CliRunner().invoke(command, ["runs", str(tmp_path), "--json"]).stdout)
+    rows = {row["run"]: row for row in answer["runs"]}
+    assert rows["ruined"]["sharpe"] > rows["solvent"]["sharpe"] and rows["ruined"]["deflated_sharpe"] == 0
+    assert [row["run"] for row in answer["best"]] == ["solvent"]
+    assert "mc-dropout" not in ruined.to_html()  # Nothing was trained.
+
+
+def test_a_sweep_ranks_a_ruined_point_last(tmp_path):
+    data, files = ruinous_prices(200, 1.4), [str(tmp_path / "ruined.csv"), str(tmp_path / "solvent.csv")]
+    for file, weight in zip(files, (-5, -0.1), strict=True):
+        data[["date", "asset"]].head(1).assign(weight=weight).to_csv(file, index=False)
+    swept = bfx.sweep(data, grid={"weights": files}, jobs=1)
+    assert swept.sweep["sharpe"].idxmax() == 0 == swept.sweep["deflated_sharpe"][0]
+    assert swept.overfitting["best_point"] == 1 and "1 of 2 points ended in ruin" in swept.warnings[-1]
+    losing = swept.overfitting | {"best_sharpe": -0.2, "probability": 0.1}
+    assert (
+        "It only loses least" in replace(swept, manifest=swept.manifest | {"overfitting": losing}).to_html()
+    )
+
+
+def test_each_column_tried_on_a_dataframe_is_a_trial_and_a_damaged_run_is_skipped(tmp_path):
+    table = bar_table(bars=220).assign(a=lambda own: own["volume"] % 7, b=lambda own: own["volume"] % 11)
+    for name in "ab":
+        bfx.backtest(table, factors=name, strategy="mu", out=tmp_path / name, **QUICK)
+    manifest = json.loads((shutil.copytree(tmp_path / "a", tmp_path / "c") / "manifest.json").read_text())
+    del manifest["data"]
+    (tmp_path / "c" / "manifest.json").write_text(json.dumps(manifest))
+    runs = bfx.runs(tmp_path)
+    assert list(runs["trials"]) == [2, 2] and "damaged" in runs.attrs["skipped"][0]
+    assert "had the prices of a" in bfx.compare(tmp_path / "a", tmp_path / "b").warnings[0]
 
 
 def test_released_runs_are_listed_and_take_a_note(folder, tmp_path):

@@ -70,13 +70,24 @@ def test_every_layout_gives_the_same_forecasts(tmp_path):
     qlibs.to_csv(tmp_path / "pred.csv")
     others = [tmp_path / "pred.parquet", tmp_path / "pred.csv", qlibs, qlibs["score"], scores]
     others.append(long.assign(asset=long["asset"].str[2:] + ".SH"))
+    qlibs["score"].rename(None).to_csv(tmp_path / "unnamed.csv")
+    others += [tmp_path / "unnamed.csv", 1e6 + scores / 1000, 1e60 * scores]  # These two are beyond float32.
     expected = bfx.backtest(close, forecasts=long, **PLAIN).forecasts
     for source in others:
         pd.testing.assert_frame_equal(bfx.backtest(close, forecasts=source, **PLAIN).forecasts, expected)
-    named = bfx.backtest(close, forecasts=stacked(mu=scores), column={"score": "mu"}, **PLAIN)
-    pd.testing.assert_frame_equal(named.forecasts, expected)
-    with pytest.raises(bfx.BfxError, match="--column score=HEADER"):
-        bfx.backtest(close, forecasts=stacked(mu=scores), **PLAIN)
+    for source, header in (
+        (stacked(mu=scores), "mu"),
+        (stacked(mine=scores, mu=-scores, sigma=close), "mine"),
+    ):
+        named = bfx.backtest(close, forecasts=source, column={"score": header}, **PLAIN)
+        pd.testing.assert_frame_equal(named.forecasts, expected)
+    for source, message in (
+        (stacked(mu=scores), "--column score=HEADER"),
+        (stacked(a=scores, b=scores), "mu and sigma, or score"),
+        (stacked(score=0 * scores), "whose scores differ"),
+    ):
+        with pytest.raises(bfx.BfxError, match=message):
+            bfx.backtest(close, forecasts=source, **PLAIN)
 
 
 def test_a_mu_that_is_not_in_return_units_is_named():

@@ -101,12 +101,25 @@ def test_what_a_factor_adds_is_the_ic_of_its_residual():
     assert pairs["good", "copy"] == pairs["copy", "good"] == pytest.approx(expected, abs=0.01)
 
 
+def test_a_factor_that_only_shares_a_styles_name_is_held_against_that_style():
+    added = sheet_of("momentum", {"formula": {"reversal": "-change(close, 21)"}}).summary["added_ic"]
+    assert added[0] != 0 and added[1] == pytest.approx(0, abs=1e-3)
+
+
+def test_a_rare_event_earns_only_on_its_own_dates():
+    event = (frames()["good"] > 0.3).mul(np.arange(300) % 10 == 0, axis=0)
+    sheet, returns = sheet_of("event", FREE, event=event), later_returns()[:-6]
+    earned = (returns[event[:-6]].mean(axis=1) - returns[~event[:-6]].mean(axis=1)).sum()
+    assert sheet.summary["spread"][0] == pytest.approx(earned / 294 * YEARLY / 5, rel=5e-3)
+    assert sheet.quantiles["return"].iloc[-1] < sheet.summary["spread"][0]
+
+
 def test_discrete_sparse_and_constant_factors_work():
     formulas = {"flag": "good > 0.6", "rare": "good + 0 * log(idle - 1.3)", "flat": "1", "void": "log(-1)"}
     sheet = sheet_of("none", {"formula": formulas, **FREE})
     flagged, returns = frames()["good"] > 0.6, later_returns()
     spread = returns[flagged].mean(axis=1) - returns[~flagged].mean(axis=1)
-    np.testing.assert_allclose(daily(sheet, "spread", "flag"), spread, atol=1e-6)
+    np.testing.assert_allclose(daily(sheet, "spread", "flag")[:-6], spread[:-6].fillna(0), atol=1e-6)
     summary = sheet.summary.set_index("factor")
     assert summary["coverage"]["rare"] == pytest.approx((frames()["idle"] > 1.3).mean().mean())
     assert 150 < summary["dates"]["rare"] < 294 and (summary["rank_ic"][["flag", "rare"]] > 0).all()

@@ -14,7 +14,7 @@ from bfx.commands.runs import require_free_file, write_report
 from bfx.engine.evaluation.bootstrap import sharpe_gain_interval, sign_of_gain
 from bfx.engine.evaluation.performance import sharpe
 from bfx.errors import BfxError
-from bfx.folders import MANIFEST, read_manifest, require_free
+from bfx.folders import read_manifest, require_free
 from bfx.report.cells import differing_settings
 from bfx.report.comparison import Comparison
 from bfx.report.records.comparison import BETTER, NO_EVIDENCE, WORSE
@@ -36,10 +36,8 @@ def compare(
     is given: a folder, or a name ending in .html for the page alone.
     """
     reasons = [_reason_to_skip(run) for run in runs]
-    kept, skipped = (
-        [run for run, reason in zip(runs, reasons, strict=True) if not reason],
-        list(filter(None, reasons)),
-    )
+    kept = [run for run, reason in zip(runs, reasons, strict=True) if not reason]
+    skipped = [f"Skipped {', '.join(filter(None, reasons))}: only backtests can be compared."] * any(reasons)
     if len(kept) < 2:
         raise BfxError(" ".join([f"A comparison needs two runs or more, and got {len(kept)}.", *skipped]))
     if out is not None:
@@ -114,10 +112,13 @@ def _reason_to_skip(run: object) -> str:
     if not isinstance(run, str | os.PathLike):
         raise BfxError(f"compare takes run folders or Results, one an argument, not a {type(run).__name__}.")
     place = Path(run).expanduser()
-    if place.exists() and not (place / MANIFEST).exists():
-        return f"Skipped {place.name}, which is not a bfx run."
-    kind = read_manifest(place)["kind"]
-    return "" if kind == "backtest" else f"Skipped {place.name}, a {kind}: only backtests can be compared."
+    try:
+        kind = read_manifest(place)["kind"]
+    except BfxError:
+        if not place.exists() or (place / "summary.parquet").exists():  # A run, but damaged or too new
+            raise
+        kind = "not a bfx run"
+    return "" if kind == "backtest" else f"{place.name} ({kind})"
 
 
 def _names(runs: Sequence[_Entrant]) -> list[str]:
@@ -154,6 +155,13 @@ def _differing_settings(runs: dict[str, _Entrant]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["setting", "run", "value"], dtype="str")
 
 
+def _shared_data(one: _Entrant, other: _Entrant) -> str:
+    own, theirs = one.manifest["data"], other.manifest["data"]
+    if own["hash"] == theirs["hash"]:
+        return "all"
+    return "prices" if "price_hash" in own and own["price_hash"] == theirs.get("price_hash") else "nothing"
+
+
 def _warnings(runs: dict[str, _Entrant]) -> list[str]:
     first_name, first = next(iter(runs.items()))
 
@@ -170,8 +178,10 @@ def _warnings(runs: dict[str, _Entrant]) -> list[str]:
             f"{found} is judged otherwise than {first_name}: a long-only book goes by its information ratio, "
             "and a long-short one by its Sharpe ratio."
         )
-    if found := names(lambda run: run.manifest["data"]["hash"] != first.manifest["data"]["hash"]):
+    if found := names(lambda run: _shared_data(run, first) == "nothing"):
         warnings.append(f"{found} ran on different data from {first_name}.")
+    if found := names(lambda run: _shared_data(run, first) == "prices"):
+        warnings.append(f"{found} had the prices of {first_name}, but other columns or another universe.")
     if found := names(lambda run: run.manifest["data"]["bar"] != first.manifest["data"]["bar"]):
         warnings.append(f"{found} had bars of another length than {first_name}, so no returns can be paired.")
     if found := names(lambda run: not run.returns["date"].equals(first.returns["date"])):

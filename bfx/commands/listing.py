@@ -19,7 +19,7 @@ from bfx.report.storage import read_table
 from bfx.report.wording import doubts_of
 
 _SUITED_TO_THE_DATA = ("horizon", "lag", "train", "refit", "market")
-_FIGURES = ("long_only", *EXCESS, "sharpe", "annual_return", "max_drawdown", "turnover", "rank_ic")
+_FIGURES = ("long_only", "ruined", *EXCESS, "sharpe", "annual_return", "max_drawdown", "turnover", "rank_ic")
 
 
 def runs(folder: str | os.PathLike[str] = "runs", sort: str | None = None) -> pd.DataFrame:
@@ -36,7 +36,8 @@ def runs(folder: str | os.PathLike[str] = "runs", sort: str | None = None) -> pd
     settings = _settings_that_differ(entries)
     table = pd.DataFrame([entry.row() for entry in entries])
     table = pd.concat([table, settings, shown.reindex(columns=_FIGURES), _deflated(entries, shown)], axis=1)
-    table["long_only"] = table["long_only"].eq(True)
+    table[["long_only", "ruined"]] = table[["long_only", "ruined"]].eq(True)
+    table.loc[table["ruined"], "deflated_sharpe"] = 0.0
     table.attrs = {"settings": list(settings.columns), "skipped": skipped}
     return table if sort is None else _sorted(table, sort, settings)
 
@@ -56,7 +57,7 @@ class _Entry:
             best = sweep.sweep[sweep.sweep["point"] == sweep.overfitting["best_point"]]
             return cls(folder, manifest, sweep.headline_points, best)
         if manifest["kind"] != "backtest":
-            raise BfxError(f"{folder} holds a {manifest['kind']}.")
+            raise BfxError(f"{folder} holds a {manifest['kind']} run.")
         summary = read_table(folder, "summary")
         if "long_only" not in summary:
             summary = upgraded(summary, read_table(folder, "returns"))[0]
@@ -94,9 +95,17 @@ def _entries(folder: Path) -> tuple[list[_Entry], list[str]]:
     for place in places:
         if place.is_dir() and (place == folder or not place.name.startswith(".")):
             try:
-                entries.append(_Entry.read(place))
+                entry = _Entry.read(place)
+                (
+                    entry.row(),
+                    entry.settings(),
+                    _marks(entry.manifest),
+                )  # One bad folder must not hide the rest.
+                entries.append(entry)
             except BfxError as error:
                 skipped.append(str(error))
+            except KeyError as error:
+                skipped.append(f"{place} is damaged: it lacks {error}.")
     return entries, skipped
 
 
@@ -130,7 +139,7 @@ def _deflated(entries: list[_Entry], shown: pd.DataFrame) -> pd.DataFrame:
 
 
 def _datasets(entries: list[_Entry]) -> list[int]:
-    """A number from 1 for each run's data. Runs share it if they have the same hash or the same file."""
+    """A number from 1 for each run's data. Runs share it if they have the same prices or the same file."""
     groups: list[set[str]] = []
     for entry in entries:
         own = _marks(entry.manifest)
@@ -146,8 +155,10 @@ def _datasets(entries: list[_Entry]) -> list[int]:
 
 
 def _marks(manifest: Mapping[str, Any]) -> set[str]:
-    file = manifest["settings"]["data"]
-    return {manifest["data"]["hash"], *([file] if isinstance(file, str) and Path(file).is_absolute() else [])}
+    """The hash covers the factors' columns too, so each new idea changes it. Format 1 has no other."""
+    file, data = manifest["settings"]["data"], manifest["data"]
+    hashes = {data["hash"], data.get("price_hash", data["hash"])}
+    return hashes | ({file} if isinstance(file, str) and Path(file).is_absolute() else set())
 
 
 def _sorted(table: pd.DataFrame, column: str, settings: pd.DataFrame) -> pd.DataFrame:

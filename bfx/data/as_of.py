@@ -41,9 +41,9 @@ class Placement:
         """(table date,) whether it waits for a later bar."""
         return np.asarray(self.inside & (in_days(self.panel.dates).take(self.bars, mode="clip") > self.known))
 
-    def standing(self, values: Array, life: float, delay: int = 0) -> Array:
-        """(bar, asset) float32: the latest of a column's values, until it is `life` days old."""
-        out = np.full(self.panel.shape, np.nan, np.float32)
+    def standing(self, values: Array, life: float, delay: int = 0, dtype: type = np.float32) -> Array:
+        """(bar, asset): the latest of a column's values, until it is `life` days old."""
+        out: Array = np.full(self.panel.shape, np.nan, dtype)
         order = np.argsort(self.known, kind="stable")
         days = in_days(self.panel.dates)
         _stand(values, order, self.bars, self.known, self.assets, days, life, out[delay:])

@@ -82,9 +82,10 @@ def _joined(placed: Placement, header: str, delay: int) -> Array:
     if header == "amount":  # Finer rows add up to their bar.
         by_bar = pd.DataFrame(values).groupby(np.where(placed.inside, placed.bars, -1))
         values = np.array(by_bar.transform("sum", min_count=1), order="C")
-    joined = placed.standing(values, _LIVES.get(header, BY_CADENCE), delay)
-    if header in ("sector", "is_st"):
-        return np.asarray(np.nan_to_num(joined, nan=-(header == "sector")).astype(CANONICAL_DTYPES[header]))
+    like = "sector" if header in placed.table.labelled else header
+    joined = placed.standing(values, _LIVES.get(like, BY_CADENCE), delay)
+    if like in ("sector", "is_st"):
+        return np.asarray(np.nan_to_num(joined, nan=-(like == "sector")).astype(CANONICAL_DTYPES[like]))
     return joined
 
 

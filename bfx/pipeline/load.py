@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain, combinations, product
 from typing import Any, TypeVar
 
@@ -17,7 +18,7 @@ from bfx.errors import BfxError
 from bfx.pipeline.defaults import requested_end, requested_rows
 from bfx.pipeline.findings import Findings
 from bfx.pipeline.process import Process
-from bfx.pipeline.requests import formula_columns, named_factors
+from bfx.pipeline.requests import formula_columns, formula_groups, named_factors
 from bfx.settings import DataSettings, ForecastSettings, LoadSettings
 
 _Table = TypeVar("_Table")
@@ -46,6 +47,7 @@ class Market:
 def describe(panel: Panel) -> dict[str, Any]:
     """The manifest's record of the data."""
     facts = {"name": panel.name, "synthetic": panel.synthetic, "hash": panel.digest(), "bar": panel.bar}
+    facts["price_hash"] = replace(panel, columns={"close": panel.close}, sectors=()).digest()
     return facts | {"assets": len(panel.assets), "bars": len(panel.dates)}
 
 
@@ -93,15 +95,18 @@ def load(settings: LoadSettings, process: Process, strategies: Sequence[Any] = (
     requests = [*named_factors(settings), *formula_columns(settings)]
     own_code = any(not isinstance(item, str) or ".py:" in item for item in (*requests, *strategies))
     patterns = ["*"] if own_code else requests
+    grouped = partial(replace, groups=formula_groups(settings))
     with process.stage("reading"):
         if settings.data is None:
             panel = synthetic_market().panel
         else:
-            panel = read_panel(settings.data, read_options(settings), extra=patterns)
+            panel = read_panel(settings.data, grouped(read_options(settings)), extra=patterns)
         inspection = _inspected(settings, panel)
         if (source := settings.factor_data) is not None:
             bars, delay = inspection.unrepaired, settings.factor_delay
-            joined = read_beside(settings, lambda how: join_as_of(bars, source, patterns, delay, how))
+            joined = read_beside(
+                settings, lambda how: join_as_of(bars, source, patterns, delay, grouped(how))
+            )
             inspection = replace(inspection, unrepaired=joined)
         _require_fractional_spread(inspection.unrepaired)
         liquid, said = _without_illiquid_tail(inspection.unrepaired, settings.liquidity_floor)

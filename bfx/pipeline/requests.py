@@ -3,6 +3,7 @@
 from typing import Any
 
 from bfx.data.factors.formulas.files import formula_sources
+from bfx.data.factors.formulas.functions import NEUTRALIZING
 from bfx.data.factors.formulas.names import column_name
 from bfx.data.factors.formulas.syntax import Source
 from bfx.settings import LoadSettings
@@ -37,3 +38,9 @@ def formula_columns(settings: LoadSettings) -> list[str]:
     """Every name in the formulas that may be a column. A mistake of syntax is raised here, and so at once."""
     names = (token.text for source in formulas_of(settings) for token in source.names())
     return list(dict.fromkeys(map(column_name, names)))
+
+
+def formula_groups(settings: LoadSettings) -> frozenset[str]:
+    """The names that the formulas neutralise by, in lower case. Only such a column may be text."""
+    names = (token.text for source in formulas_of(settings) for token in source.later_arguments(NEUTRALIZING))
+    return frozenset(column_name(name).lower() for name in names)

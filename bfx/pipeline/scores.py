@@ -22,6 +22,8 @@ def learnt_forecast(
 ) -> tuple[Forecast, Findings]:
     if first + len(scores) <= FEWEST_BARS:
         raise BfxError(f"Scores need {FEWEST_BARS} bars of prices before them, from which sigma starts.")
+    if not (np.fmax.reduce(scores, axis=1) > np.fmin.reduce(scores, axis=1)).any():
+        raise BfxError("Scores rank a date's names, but no date has two names whose scores differ.")
     forecast, ic = from_scores(scores, first, Bars(panel), timing, fillable)
     findings = Findings().noting(
         "The forecasts are scores, so mu's scale and sigma were learnt from matured outcomes. "

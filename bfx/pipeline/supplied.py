@@ -70,7 +70,10 @@ def supplied_forecast(settings: ForecastSettings, panel: Panel) -> tuple[Forecas
             f"{panel.dates[listed[steps.argmax()]]:%Y-%m-%d}, and that date's book is held throughout."
         )
     on_bars = replace(placed, known=np.where(placed.inside, in_days(panel.dates)[bars], placed.known))
-    laid_out = [on_bars.standing(np.where(usable, part, np.nan), 0.0)[first:stop].copy() for part in parts]
+    dtype = np.float64 if "score" in table.columns else np.float32  # Rounding would tie close scores.
+    laid_out = [
+        on_bars.standing(np.where(usable, part, np.nan), 0.0, 0, dtype)[first:stop].copy() for part in parts
+    ]
     _keep_for_the_absent(laid_out, listed - first, panel, first)
     if "score" in table.columns:
         forecast, learnt = learnt_forecast(

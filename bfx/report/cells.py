@@ -51,6 +51,8 @@ HEADERS = {
     "max_drawdown": "Drawdown",
     "turnover": "Turnover",
 }
+_TRAINING = ("factors", "leak_ic", "model", "train", "refit", "window", "device")
+_REPLACED_BY = {"forecasts": _TRAINING, "weights": (*_TRAINING, "conformal", "strategy")}
 
 
 def point_columns(summaries: pd.DataFrame) -> dict[str, str]:
@@ -98,8 +100,10 @@ def setting(value: Any) -> str:
 
 
 def flat_settings(manifest: Mapping[str, Any]) -> dict[str, str]:
-    """Every setting that has a value, with the model's and the strategy's parameters under their own keys."""
+    """Every setting that counted, with the model's and the strategy's parameters under their own keys."""
     settings = dict(manifest["settings"])
+    for supplied, unused in _REPLACED_BY.items():
+        settings |= dict.fromkeys(unused if settings.get(supplied) else ())
     parameters = settings.pop("set", None) or {}
     return {key: setting(value) for key, value in (settings | parameters).items() if value is not None}
 

@@ -142,7 +142,8 @@ class SweepFolder:
         keys = {key: _axis_column(values)[places[key].to_numpy()] for key, values in self.grid.axes.items()}
         table: pd.DataFrame = pd.concat([results.pop("point"), pd.DataFrame(keys), results], axis=1)
         scenarios = scenario_rows(table, self.grid.scenario_keys)
-        table = table.assign(deflated_sharpe=deflated_within(scenarios, moments), error=errors)
+        confidence = np.where(table["ruined"].eq(True), 0, deflated_within(scenarios, moments))
+        table = table.assign(deflated_sharpe=confidence, error=errors)
         self._write(table, "sweep")
         return table
 

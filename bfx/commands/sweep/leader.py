@@ -41,4 +41,5 @@ class Leader:
     def _standing(self, outcome: Outcome) -> tuple[float, ...]:
         ratio = outcome.summary["information_ratio" if outcome.summary["long_only"] else "sharpe"]
         known = ratio if math.isfinite(ratio) else -math.inf
-        return (*harshness(self.grid.values(outcome.number)), known, -outcome.number)
+        solvent = math.isfinite(ratio) and not outcome.summary["ruined"]
+        return (*harshness(self.grid.values(outcome.number)), solvent, known, -outcome.number)

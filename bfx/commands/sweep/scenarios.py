@@ -8,7 +8,7 @@ import pandas as pd
 
 from bfx.engine.evaluation import overfitting
 from bfx.kernels import Array
-from bfx.report.records.sweep import judged_ratios
+from bfx.report.records.sweep import best_first, judged_ratios
 
 # Whether a higher value is harsher on a book, in the order in which the keys decide
 _HARSHER = {
@@ -36,9 +36,9 @@ def scenario_table(table: pd.DataFrame, keys: Sequence[str], moments: Array) -> 
     """A row of statistics for each scenario, from every point's (point, block, 3) moments."""
     judged, failed = judged_ratios(table).to_numpy(float), table["error"].notna().to_numpy()
     confidence, periods = table["deflated_sharpe"].to_numpy(), table["periods_per_year"].to_numpy(float)
-    found = []
+    found, standing = [], best_first(table).index.argsort()
     for rows in scenario_rows(table, keys):
-        place = int(np.nan_to_num(judged[rows], nan=-np.inf).argmax())
+        place = int(standing[rows].argmin())
         best, own = rows[place], moments[rows]
         past_only, hindsight = overfitting.past_only_sharpes(own, place)
         found.append({

@@ -56,7 +56,7 @@ def select_factors(
     def built_in() -> dict[str, Factor]:
         return {factor.name: factor for group in (default_factors, *sets.values()) for factor in group()}
 
-    names, written = Names(panel.columns, built_in), dict[str, Factor]()
+    names, written = Names(panel.columns, built_in, labelled=_labelled(panel)), dict[str, Factor]()
     for source in formulas:
         written[source.name] = compile_formula(source, names)
         names.formulas[source.name] = cast(Node, written[source.name].compute)
@@ -101,7 +101,14 @@ def _matching_columns(request: str, panel: Panel) -> list[str]:
     if exact := [name for name in panel.columns if name.lower() == request.lower()]:
         return exact
     own = [name for name in panel.columns if name not in (*CANONICAL_DTYPES, "vwap")]
-    return [name for name in own if fnmatchcase(name.lower(), request.lower())]
+    return [
+        name for name in own if fnmatchcase(name.lower(), request.lower()) and name not in _labelled(panel)
+    ]
+
+
+def _labelled(panel: Panel) -> list[str]:
+    """The columns that were text."""
+    return [name for name, values in panel.columns.items() if values.dtype == CANONICAL_DTYPES["sector"]]
 
 
 def _own_factors(request: Any, name: str | None = None) -> list[Factor]:

@@ -1,5 +1,6 @@
 """One column of rows into one date x asset array, with its bad values accounted for."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -92,6 +93,13 @@ class ColumnReader(NamedTuple):
             raise BfxError(f"{column.header!r} has {len(names):,} sectors. Ignore it with --column sector=.")
         positions = np.where(texts == "", -1, np.searchsorted(np.array(names, object), texts))
         return self.grid.scatter(positions[codes], np.int16, -1), tuple(names)
+
+    def holds_groups(self, column: Column, groups: Collection[str]) -> bool:
+        """Whether one of `groups` is text, and so is read as labels."""
+        if column.header.lower() not in groups:
+            return False
+        values, unreadable = self._parse(column)
+        return len(unreadable) > int(np.isfinite(values).sum())
 
     def values(self, column: Column, dtype: DTypeLike, required: bool) -> Array | None:
         """Any numbers. None for a column of text that only a wildcard asked for."""

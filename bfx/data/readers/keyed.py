@@ -19,6 +19,9 @@ from bfx.kernels import Array
 
 UNDATED = "2000-01-03"
 _EMPTY_FLAGS = {"is_st": False, "shortable": True}  # What an empty cell means
+_FORECASTS = Request(
+    ("score", "mu", "sigma", "sigma_epistemic"), wide="score", needed="mu and sigma, or score"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +34,7 @@ class Keyed:
     set_aside: pd.DataFrame | None = None
     utc_offsets: "pd.Series[pd.Timedelta] | None" = None  # By day, if it has times that name a zone
     sectors: tuple[str, ...] = ()  # What the numbers of a `sector` column stand for
+    labelled: tuple[str, ...] = ()  # The columns whose numbers only tell groups apart
 
 
 def read_weights(source: Source, options: ReadOptions = DEFAULT_OPTIONS) -> Keyed:
@@ -42,8 +46,10 @@ def read_forecasts(source: "Source | pd.Series[float]", options: ReadOptions = D
     """With `mu`, `sigma` and perhaps `sigma_epistemic`, or else `score` alone, which a wide table holds."""
     if isinstance(source, pd.Series):  # As a Qlib model's predict gives
         source = source.to_frame("score")
-    table = _read(source, Request(("score", "mu", "sigma", "sigma_epistemic"), wide="score"), options)
-    if {"mu", "sigma"} <= set(table.columns):
+    table = _read(source, _FORECASTS, options)
+    if {"mu", "sigma"} <= set(table.columns) and not (
+        "score" in table.columns and "score" in options.columns
+    ):
         return replace(table, columns={name: own for name, own in table.columns.items() if name != "score"})
     if "score" in table.columns:
         return replace(table, columns={"score": table.columns["score"]})
@@ -80,12 +86,13 @@ def _read(source: Source, request: Request, options: ReadOptions) -> Keyed:
         problems = Problems(lenient=False)
         grid = place(rows, options, problems, 8 * len(wanted) + 2, keep_times=request.date is None)
         reader = ColumnReader(grid, problems, rows.vendor)
-        columns, sectors = {}, tuple[str, ...]()
+        columns, sectors, labelled = {}, tuple[str, ...](), list[str]()
         for name, column in wanted.items():
             values: Array | None
-            if name == "sector":
-                codes, sectors = reader.labels(column)
-                values = np.where(codes < 0, np.nan, codes)
+            if name == "sector" or reader.holds_groups(column, options.groups):
+                codes, names = reader.labels(column)
+                values, sectors = np.where(codes < 0, np.nan, codes), names if name == "sector" else sectors
+                labelled += [name, column.header]
             elif name in _EMPTY_FLAGS:
                 listed = grid.scatter(np.array(True), bool, False)
                 values = np.where(listed, reader.flags(column, blank=_EMPTY_FLAGS[name]), np.nan)
@@ -96,4 +103,6 @@ def _read(source: Source, request: Request, options: ReadOptions) -> Keyed:
                 if request.asks_for(column.header):  # A factor under the user's own header, too
                     columns[column.header] = values
         offsets = None if grid.times is None else grid.utc_offsets
-        return Keyed(grid.dates, grid.assets, columns, problems.set_aside(), offsets, sectors)
+        return Keyed(
+            grid.dates, grid.assets, columns, problems.set_aside(), offsets, sectors, tuple(labelled)
+        )

@@ -95,7 +95,8 @@ def missing_column(headers: Sequence[str], request: Request) -> BfxError:
     if request.optional:
         return BfxError(f"No column matches {', '.join(request.patterns)}. {_listing(headers)}")
     what, name = (request.fields[0],) * 2 if request.fields else ("prices or returns", "close")
-    return BfxError(f"No column holds {what}. {_listing(headers)} Name it with --column {name}=HEADER.")
+    fix = f"Name it with --column {name}=HEADER."
+    return BfxError(f"No column holds {request.needed or what}. {_listing(headers)} {fix}")
 
 
 def end_to_end(parts: Sequence[Mapping[str, Column]], lengths: Sequence[int]) -> dict[str, Column]:

@@ -64,6 +64,8 @@ def _panel(rows: Rows, name: str, request: Request, options: ReadOptions, strict
     if not np.isfinite(bars["close"]).any() and strict:
         raise BfxError("There is not a single price. Name the price column with --column close=HEADER.")
     found = {role: labels if role == "sector" else bars.get(role) for role in (*CANONICAL_DTYPES, "vwap")}
+    grouping = [header for header, own in rows.extras.items() if reader.holds_groups(own, options.groups)]
+    found |= {header: reader.labels(rows.extras.pop(header))[0] for header in grouping}
     found |= {h: reader.values(rows.extras.pop(h), np.float32, request.asks_for(h)) for h in [*rows.extras]}
     bars, set_aside = {role: own for role, own in found.items() if own is not None}, problems.set_aside()
     used = dates.isin([] if set_aside is None else set_aside["date"])  # Vendors list holidays as empty rows.

@@ -30,6 +30,7 @@ class Request:
     wide: str | None = "close"  # What the cells of a wide table are. None if a wide table will not do.
     date: str | None = None  # The date of every row, for a table that has no date column.
     optional: bool = False  # Whether a match of `patterns` will do in place of the fields.
+    needed: str = ""  # Which of the fields will do, if not the first
 
     def asks_for(self, header: str) -> bool:
         """Whether a column is wanted by its exact name, not through a wildcard."""
@@ -73,6 +74,8 @@ def assign_roles(headers: Headers, request: Request, options: ReadOptions) -> Ro
             if found := [at for at in positions.get(name, []) if at not in columns.values()]:
                 columns[role] = _only(found, headers, role)
                 break
+    if "score" in aliases and "asset" in columns and "0" in positions:  # As pandas heads an unnamed Series
+        columns.setdefault("score", positions["0"][0])
     notes = _drop_misleading(columns, set(chosen), headers, vendor) if request.fields is None else []
     return Roles(columns, _extras(headers, columns, request), vendor, notes)
 

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from bfx.data.factors.factor import Bars
-from bfx.data.factors.operators import cs_demean, cs_rank, cs_sum, shift
+from bfx.data.factors.operators import cs_demean, cs_sum, shift
 from bfx.engine.forecast.forecast import Forecast
 from bfx.engine.forecast.noise import fit_noise
 from bfx.engine.forecast.timing import Timing
@@ -60,7 +61,8 @@ def normal_ranks(scores: Array) -> Array:
     """
     from scipy.special import ndtri
 
-    return cs_demean(np.asarray(ndtri(cs_rank(scores))))
+    ranks = pd.DataFrame(scores).rank(axis=1).to_numpy(np.float32)  # In the scores' own precision
+    return cs_demean(np.asarray(ndtri((ranks - 0.5) / np.isfinite(ranks).sum(1, np.float32, keepdims=True))))
 
 
 @kernel

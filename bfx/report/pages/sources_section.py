@@ -10,6 +10,7 @@ from bfx.report.pages.over_time import smoothed, window_of
 from bfx.report.pages.traces import BLUE, GREY, ORANGE, PURPLE, RED
 from bfx.report.records.run import RunRecord
 from bfx.report.terminal import number
+from bfx.report.wording import benchmark_of
 
 _KINDS = {
     "selection": ("Stock selection", BLUE),
@@ -29,6 +30,11 @@ def sources_section(result: RunRecord, whole: Explanation | None) -> Section:
     kinds = rows.groupby(["date", "kind"])["return"].sum().unstack()
     kinds = kinds[[kind for kind in _KINDS if kind in kinds]]
     relative = " Everything is relative to the benchmark's weights." if result.long_only else ""
+    if result.long_only and result.manifest["settings"]["benchmark"]:
+        relative = (
+            " Everything is relative to the universe's weights (benchmark_weight, else market_cap, else "
+            f"equal), and not to {benchmark_of(result.manifest)}, so its tracking error differs."
+        )
     return Section(
         "Sources",
         [_summed(kinds), _by_source(whole), _by_year(kinds), _exposures(result.exposures)],

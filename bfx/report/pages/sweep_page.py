@@ -86,7 +86,7 @@ def _answers(result: SweepRecord) -> list[Answer]:
         ),
         answer(
             "Does the winner keep winning?",
-            _UNKNOWN if confidence is None else _holds_up(probability),
+            _UNKNOWN if confidence is None else _holds_up(probability, figures["best_sharpe"]),
             overfitting,
             ("Probability of overfitting", number(probability, ".0%")),
         ),
@@ -108,11 +108,13 @@ def _beats_luck(confidence: float | None, doubted: bool) -> tuple[str, Tone]:
     return ("Not clearly", "unclear") if confidence > 0.5 else ("No", "bad")
 
 
-def _holds_up(probability: float | None) -> tuple[str, Tone]:
+def _holds_up(probability: float | None, best: float) -> tuple[str, Tone]:
     if probability is None:
         return _UNKNOWN
     if probability >= _COIN_TOSS:
         return "No", "bad"
+    if best <= 0:
+        return "It only loses least", "unclear"
     return ("Mostly", "good") if probability <= _HOLDS_UP else ("Sometimes", "unclear")
 
 

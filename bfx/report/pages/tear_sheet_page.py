@@ -12,6 +12,7 @@ from bfx.report.pages.origin import footer_of, record_section
 from bfx.report.pages.page import render_page, render_snippet
 from bfx.report.records import tear_sheet_text as wording
 from bfx.report.records.tear_sheet import TearSheetRecord
+from bfx.report.wording import warnings_of
 
 _LISTED, _CHARTED, _IN_NOTEBOOK = 200, 30, 20  # Factors
 _POINTS = 600  # Of a line
@@ -66,6 +67,7 @@ def _opening(sheet: TearSheetRecord) -> dict[str, Any]:
         "answers": [
             Answer(*found[:4], "good" if found.holds else "unclear") for found in wording.findings(sheet)
         ],
+        "warnings": warnings_of(sheet.manifest, sheet.problems),
         "synthetic": data["synthetic"],
     }
 
@@ -100,9 +102,14 @@ def _lines(rows: pd.DataFrame, series: dict[str, "pd.Series[float]"]) -> list[Tr
     ]
 
 
+def _summed(values: "pd.Series[float]") -> "pd.Series[float]":
+    """Level across the dates on which a sparse factor has no value, which would break the line."""
+    return values.cumsum().ffill()
+
+
 def _skill_charts(sheet: TearSheetRecord, names: list[str]) -> list[Block | None]:
     def summed(rows: pd.DataFrame) -> list[Trace]:
-        return _lines(rows, {"Rank IC": rows["rank_ic"].cumsum(), "Added": rows["added_ic"].cumsum()})
+        return _lines(rows, {"Rank IC": _summed(rows["rank_ic"]), "Added": _summed(rows["added_ic"])})
 
     strongest = sheet.strongest(_CHARTED)
     ranking = Chart(
@@ -137,7 +144,7 @@ def _return_charts(sheet: TearSheetRecord, names: list[str]) -> list[Block]:
 
     def earned(rows: pd.DataFrame) -> list[Trace]:
         gross = rows["spread"] * directions[rows["factor"].iloc[0]]
-        sums = {"After costs": rows["net_spread"].cumsum(), "Before costs": gross.cumsum()}
+        sums = {"After costs": _summed(rows["net_spread"]), "Before costs": _summed(gross)}
         return _lines(rows, {name: total / horizon for name, total in sums.items()})
 
     def replaced(rows: pd.DataFrame) -> list[Trace]:

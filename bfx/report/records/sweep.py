@@ -52,7 +52,7 @@ class SweepRecord:
     def points(self) -> pd.DataFrame:
         """The points that have a figure to be `judged` on, best first."""
         points = self.sweep.assign(judged=judged_ratios(self.sweep)).dropna(subset="judged")
-        return points.sort_values("judged", ascending=False, kind="stable")
+        return best_first(points)
 
     @property
     def headline_points(self) -> pd.DataFrame:
@@ -78,6 +78,8 @@ class SweepRecord:
     def warnings(self) -> list[str]:
         failed = int(self.sweep["error"].notna().sum())
         warnings = [f"{failed:,} of {len(self.sweep):,} points failed, and have no figures."] * bool(failed)
+        if ruined := int(self.sweep["ruined"].eq(True).sum()):
+            warnings.append(f"{ruined:,} of {len(self.sweep):,} points ended in ruin, and rank last.")
         if "scenario" not in self.manifest["overfitting"]:
             warnings.append(
                 "bfx 0.1 counted costs in a grid as trials, and gave long-only books credit for the market. "
@@ -144,6 +146,13 @@ def judged_ratios(summaries: pd.DataFrame) -> "pd.Series[float]":
     if "long_only" not in summaries:
         return summaries["sharpe"]
     return summaries["sharpe"].mask(summaries["long_only"].eq(True), summaries["information_ratio"])
+
+
+def best_first(summaries: pd.DataFrame) -> pd.DataFrame:
+    """A ruined book comes after the others: its mean return, and so its ratio, can still be high."""
+    keys = pd.DataFrame({"ruined": summaries["ruined"].eq(True), "ratio": -judged_ratios(summaries)})
+    keys.insert(0, "unknown", keys["ratio"].isna())
+    return summaries.loc[keys.sort_values(list(keys.columns)).index]
 
 
 def judged_errors(summaries: pd.DataFrame) -> "pd.Series[float]":

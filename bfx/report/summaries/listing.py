@@ -6,7 +6,7 @@ import pandas as pd
 from rich.console import Group, RenderableType
 
 from bfx.report.cells import point_columns, short_cells
-from bfx.report.records.sweep import judged_ratios
+from bfx.report.records.sweep import best_first, judged_ratios
 from bfx.report.terminal import grid, number, text, warning_lines
 
 _MOST_COLUMNS = 4  # Of settings
@@ -16,7 +16,7 @@ _LONGEST = 30  # Characters of a setting. Paths differ at their ends.
 def best_runs(runs: pd.DataFrame) -> pd.DataFrame:
     """The best run on each set of data."""
     ranked = runs.assign(judged=judged_ratios(runs)).dropna(subset="judged")
-    return ranked.sort_values("judged", ascending=False, kind="stable").drop_duplicates("dataset")
+    return best_first(ranked).drop_duplicates("dataset")
 
 
 def listing_summary(runs: pd.DataFrame) -> RenderableType:
@@ -29,7 +29,9 @@ def listing_summary(runs: pd.DataFrame) -> RenderableType:
     noted = ["note"] * runs["note"].ne("").any().item()
     rows = [
         [
-            row["run"] + f" (best of {row['points']:,})" * (row["kind"] == "sweep"),
+            row["run"]
+            + f" (best of {row['points']:,})" * (row["kind"] == "sweep")
+            + " (ruined)" * row["ruined"],
             f"{row['created'].to_pydatetime().astimezone():%Y-%m-%d %H:%M}",
             *(row[key] if usual else _short(row[key]) for key in settings),
             *short_cells(row, columns),
@@ -70,6 +72,8 @@ def _short(value: Any) -> str:
 
 
 def _sentence(best: dict[Any, Any]) -> str:
+    if best["ruined"]:
+        return f"Every run on {best['data']} ended in ruin."
     ratio = "an information ratio" if best["long_only"] else "a net Sharpe"
     return (
         f"{best['trials']:,} trial{'s' * (best['trials'] != 1)} on {best['data']}. "

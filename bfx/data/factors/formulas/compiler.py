@@ -26,7 +26,6 @@ _OPERATORS: dict[type, str] = {
     **{ast.And: "and", ast.Or: "or"},
 }
 _NUMBERS = ("bars", "lag", "level", "span", "halflife", "total", "limit")
-_SECTOR = column("sector").key
 
 Value = Node | float | str
 Argument = tuple[Value, Token]
@@ -51,6 +50,7 @@ class _Compiler:
     def __init__(self, source: Source, names: Names | None) -> None:
         self.source, self.names, self.has_data = source, names or Names(), names is not None
         self.as_qlib = any(token.text.startswith("$") for token in source.tokens)
+        self.labels = {column(name).key for name in self.names.labelled}
 
     def read(self, tree: ast.expr, depth: int) -> Argument:
         token = self.source.token_at(tree)
@@ -109,6 +109,8 @@ class _Compiler:
         if not len(kinds) - usage.count("?") <= len(given) <= len(kinds):
             raise self.source.mistake(token, f"Write {written}({usage.replace('?', '')}).")
         arguments = [self._argument(kind, argument) for kind, argument in zip(kinds, given, strict=False)]
+        if len({own.key for own in arguments if isinstance(own, Node)} & self.labels) > 1:
+            raise self.source.mistake(token, "This takes one column of groups. For two, nest two calls.")
         value = self._applied(function, [Bars] * (usage != function.usage) + arguments)
         if isinstance(value, Node) and value.depth > MOST_NESTING:
             raise self.source.mistake(token, TOO_DEEP)
@@ -157,7 +159,7 @@ class _Compiler:
         value, token = argument
         if isinstance(value, str):
             raise self.source.mistake(token, "Text is no value. A column's name may go in `backticks`.")
-        return Node(_single, value) if isinstance(value, Node) and value.key == _SECTOR else value
+        return Node(_single, value) if isinstance(value, Node) and value.key in self.labels else value
 
     def _applied(self, function: Function, arguments: list[Any]) -> Value:
         apply = function.apply
@@ -174,8 +176,8 @@ class _Compiler:
         if function.kind == "date":
             values, *others = arguments
             if apply is functions.neutralize:
-                groups = next((other for other in others if other.key == _SECTOR), None)
-                others = [groups, *(other for other in others if other.key != _SECTOR)]
+                groups = next((other for other in others if other.key in self.labels), None)
+                others = [groups, *(other for other in others if other.key not in self.labels)]
             return Node(apply, Node(Bars.in_universe, Bars, values), *others)
         if function in (FUNCTIONS["ref"], FUNCTIONS["delta"]):
             values, lag = arguments

@@ -15,6 +15,7 @@ MOST_BYTES = 10_000_000
 
 _NAME = r"\w[\w#.-]*+(?: [\w#.-]++)*+"
 _NAMED = re.compile(rf"""["']?({_NAME})["']?\s*+(=(?!=)|[:：])(.*)""")
+_LIST_ITEM = re.compile(rf"""(?:- |(["']?{_NAME}["']?\s*+[=:]\s*+))?(["'])(.*)\2,?""")  # Of Python or YAML
 _COMMENT = re.compile(r"(?:^|\s)#")
 _JOINING = tuple("+-*/^<>=&|?:,")
 _HEADER = re.compile(r'(?:^|[,;\t])[" ]*+(?:formula|expression|expr)[" ]*+(?:$|[,;\t])', re.IGNORECASE)
@@ -62,7 +63,9 @@ def _from_lines(text: str, file: str) -> Iterator[Source]:
     open_brackets = open_choices = 0
     for number, written in enumerate(text.splitlines(), 1):
         line = _COMMENT.split(written, maxsplit=1)[0].strip()
-        if not line or re.fullmatch(r"\[\w+\]", line):
+        if listed := _LIST_ITEM.fullmatch(line):
+            line = (listed[1] or "") + listed[3]
+        if not line or line in ("[", "]", "{", "}") or re.fullmatch(r"\[\w+\]", line):
             continue
         named = _NAMED.fullmatch(line)
         if named and (named[2] == "=" or open_choices <= 0):

@@ -179,3 +179,4 @@ _TABLE: dict[str, Function] = {
 
 SPELLINGS = tuple(name for names in _TABLE for name in names.split())
 FUNCTIONS = {name.lower(): function for names, function in _TABLE.items() for name in names.split()}
+NEUTRALIZING = {name for name, function in FUNCTIONS.items() if function.apply in (_group_demean, neutralize)}

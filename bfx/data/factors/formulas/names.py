@@ -17,7 +17,7 @@ _INDUSTRY = "indclass."
 
 
 def _column(bars: Bars, name: str) -> Array:
-    """Sectors stay whole codes, for neutralising."""
+    """Sectors and other labels stay whole codes, for neutralising."""
     return bars[name] if bars[name].dtype == np.int16 else bars[name].astype(np.float32, copy=False)
 
 
@@ -60,6 +60,7 @@ class Names:
     columns: Collection[str] = ("open", "high", "low", "close", "volume", "sector")
     built_in: Callable[[], Mapping[str, Factor]] = dict
     formulas: dict[str, Node] = field(default_factory=dict)
+    labelled: Collection[str] = ("sector",)  # The columns that were text
 
     def find(self, written: str) -> Node | None:
         name = bare(written)

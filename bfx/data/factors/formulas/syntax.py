@@ -3,6 +3,7 @@
 import ast
 import re
 from bisect import bisect_right
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -65,6 +66,12 @@ class Source:
         called = {part.func for part in parts if isinstance(part, ast.Call)}
         tokens = (self.token_at(part) for part in parts if isinstance(part, ast.Name) and part not in called)
         return [token for token in tokens if token.kind == "name"]
+
+    def later_arguments(self, functions: Collection[str]) -> list[Token]:
+        """The bare names that these functions are given, after their first argument."""
+        calls = (part for part in ast.walk(self.tree) if isinstance(part, ast.Call))
+        given = (call.args[1:] for call in calls if self.token_at(call).text.lower() in functions)
+        return [self.token_at(part) for parts in given for part in parts if isinstance(part, ast.Name)]
 
     def token_at(self, node: ast.expr) -> Token:
         """The first token of a part of the tree."""

@@ -48,7 +48,8 @@ class Bench:
             estimate(series, horizon) for series in (ic, rank_ic, added_ic, sorted_.spread)
         )
         direction, yearly = -1 if ranked.mean < 0 else 1, self.periods / horizon
-        net_spread = direction * sorted_.spread - sorted_.cost - outcomes.borrow / yearly
+        borrow = ((sorted_.names > 0).sum(axis=0) > 1) * outcomes.borrow / yearly
+        net_spread = direction * sorted_.spread - sorted_.cost - borrow
         members = outcomes.packing.used.sum(axis=1)
         summary = {
             "factor": name,

@@ -32,7 +32,7 @@ def rank_correlations(samples: Array) -> Array:
 class Baseline:
     """The chosen set: (date, 1 + factor, place) centred ranks after a constant, and 0 where missing."""
 
-    names: Sequence[str]
+    names: Sequence[str | None]  # Of those that are also being judged
     design: Array
 
     def added_ic(self, name: str, ranks: Array, outcomes: Array) -> Array:

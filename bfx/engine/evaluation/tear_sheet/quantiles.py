@@ -40,7 +40,10 @@ def quantiles_of(factor: Ordered, outcomes: Outcomes, count: int) -> Quantiles:
         means = totals / filled - cs_mean(returns)[:, 0]
         entered = np.where(had_values, entered / names, np.nan)
     spread = means[sides[1], dates] - means[sides[0], dates]
-    spread, turnover, cost = np.where(sides[0] >= 0, [spread, bought / 2, cost], np.nan)
+    # An empty quantile earns nothing. Left out, a rare event would earn its return all year.
+    in_cash = np.where(filled.any(axis=0), 0, np.nan)
+    means = np.where(occupied | ~occupied.any(axis=1, keepdims=True), means, in_cash)
+    spread, turnover, cost = np.where(sides[0] >= 0, [spread, bought / 2, cost], in_cash)
     return Quantiles(names, means, entered, spread, turnover, cost, correlations(ranks, before)[0])
 
 

@@ -59,7 +59,8 @@ def tear_sheet_tables(
     design = np.ones((len(dates), 1 + len(beyond), packing.used.shape[1]), np.float32)
     for place, factor in enumerate(sharing(beyond, bars), 1):
         design[:, place] = np.nan_to_num(ordered(factor_values(factor, bars)).centred(), copy=False)
-    baseline = Baseline([factor.name for factor in beyond], design)
+    judged = {factor.name: factor for factor in factors}
+    baseline = Baseline([own.name if _is_same(own, judged.get(own.name)) else None for own in beyond], design)
     bench = Bench(
         outcomes, baseline, dates.year.to_numpy(), periods_per_year(panel.dates), question.quantiles
     )
@@ -92,6 +93,11 @@ def tear_sheet_tables(
         "styles": pd.DataFrame(exposures).assign(correlation=matrix[:, len(names) :].ravel()),
         "correlations": correlations,
     }
+
+
+def _is_same(one: Factor, other: Factor | None) -> bool:
+    """A user's `momentum` is not the style of that name."""
+    return other is not None and one.about == other.about
 
 
 def _summary(measures: Sequence[Measures], question: Question, correlations: pd.DataFrame) -> pd.DataFrame:
