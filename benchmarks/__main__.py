@@ -19,6 +19,7 @@ parts = {
     "ledger": ledger.measure,
     "reading": reading.measure,
     "scale": scale.measure,
+    "next-day": scale.next_day,
 }
 if arguments.cvxportfolio_python:
     parts["optimizer"] = partial(optimizer.against_cvxportfolio, arguments.cvxportfolio_python.absolute())

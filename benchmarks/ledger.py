@@ -42,5 +42,4 @@ def measure() -> Iterator[Row]:
             f"Ledger, {BARS:,} x {ASSETS:,}, keeping {kept}: {ours:.3f} s",
             f"vectorbt from_orders and value(): {theirs:.1f} s",
             f"{theirs / ours:.0f}x",
-            "30x",
         )

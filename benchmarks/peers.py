@@ -22,7 +22,6 @@ def _ratios(ours: Process, theirs: Process) -> str:
 
 
 def against_baseline(folder: Path) -> Iterator[Row]:
-    targets = {"cn_csi300": "8x; Rank IC 0.075; Sharpe 1.7", "us_sp500": "15x, 50% of the memory"}
     for name, start in STARTS.items():
         data = folder / "data" / f"{name}.parquet"
         theirs = process(sys.executable, folder / "baseline.py", data, "--start", start)
@@ -34,7 +33,6 @@ def against_baseline(folder: Path) -> Iterator[Row]:
             f"{name}: {ours}, Rank IC {same_costs['rank_ic']:.3f}, Sharpe {same_costs['sharpe']:.2f}",
             f"baseline: {theirs}, {theirs.printed['rank_ic']:.3f}, {theirs.printed['net_sharpe']:.2f}",
             _ratios(ours, theirs),
-            targets[name],
         )
 
 
@@ -48,27 +46,26 @@ def against_qlib(folder: Path, python: Path) -> Iterator[Row]:
         f"cn_csi300, alpha158, horizon 1: {ours}, IC {summary['ic']:.3f}, Rank IC {summary['rank_ic']:.3f}",
         f"Qlib's MLP: {theirs}, {theirs.printed['ic']:.3f}, {theirs.printed['rank_ic']:.3f}",
         _ratios(ours, theirs),
-        "10x, 50% of the memory; IC 0.046; Rank IC 0.050",
     )
 
 
 def research_loop(folder: Path) -> Iterator[Row]:
     data, start = folder / "data" / "cn_csi300.parquet", STARTS["cn_csi300"]
     flags = ("--data", data, "--start", start)
-    grid = (
-        "--grid",
+    fixed = (
+        "strategy=mu-over-sigma+gate",
         "strategy.keep=0.55:1:10",
-        "--grid",
         "strategy.hold=1:10:10",
-        "--grid",
         "cost_bps=0:18:10",
     )
+    optimised = ("strategy.keep=0.55:1:10", "strategy.caution=0:0.4:5", "cost_bps=0:15:4")
     with tempfile.TemporaryDirectory() as cache:
         cold = bfx_process("backtest", *flags, "--out", f"{cache}/run", cache=cache)
-        sweep, predict = (
-            bfx_process("sweep", *flags, *grid, cache=cache),
-            bfx_process("predict", *flags, cache=cache),
+        sweep, policies = (
+            bfx_process("sweep", *flags, *(f"--grid={axis}" for axis in grid), cache=cache)
+            for grid in (fixed, optimised)
         )
+        predict = bfx_process("predict", *flags, cache=cache)
         run = bfx.load_run(f"{cache}/run")
     sheet = bfx_process("factor", "--data", data, "--formula", "pv=-corr(rank(open), rank(volume), 10)")
     mu, sigma, novelty = (
@@ -84,15 +81,22 @@ def research_loop(folder: Path) -> Iterator[Row]:
 
     usual = seconds(usual_point)
     yield Row(
-        f"1,000 sweep points over cached forecasts: {sweep}",
+        f"1,000 sweep points with fixed targets, over cached forecasts: {sweep}",
         f"pandas and vectorbt: {usual:.2f} s a point",
         f"{usual * 1000 / sweep.seconds:.0f}x",
-        "20x, under 20 s",
+    )
+    bars = 200 * len(run.returns)
+    yield Row(
+        f"200 optimised sweep points: {policies}",
+        "",
+        f"{policies.seconds / bars * 1e3:.3f} ms a point and bar",
     )
     yield Row(
-        f"predict with a warm cache: {predict}", f"a cold run: {cold}", f"{predict.seconds:.1f} s", "4 s"
+        f"predict with a warm cache: {predict}",
+        f"a cold run: {cold}",
+        f"{cold.seconds / predict.seconds:.1f}x",
     )
     share = f"{sheet.seconds / cold.seconds:.0%}"
-    yield Row(f"A tear sheet of one new formula: {sheet}", f"a cold run: {cold}", share, "50%")
-    for stage in ("controls", "report"):
-        yield Row(f"The {stage} of that run", "the same", f"{run.manifest['seconds'][stage]:.2f} s", "1 s")
+    yield Row(f"A tear sheet of one new formula: {sheet}", f"a cold run: {cold}", share)
+    for stage in ("controls", "capacity", "attribution", "report"):
+        yield Row(f"The {stage} of that run", "the same", f"{run.manifest['seconds'][stage]:.2f} s")

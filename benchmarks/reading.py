@@ -47,11 +47,9 @@ def measure() -> Iterator[Row]:
         f"Read a CSV of {len(table):,} rows: {whole:.2f} s",
         f"pyarrow.csv.read_csv: {bare:.2f} s",
         f"{whole / (2 * bare + 1):.0%} of the allowance",
-        "twice that plus 1 s",
     )
     yield Row(
         f"Read the same as {ASSETS:,} files: {split:.1f} s",
         "one file",
         f"{split / whole:.0f}x the time",
-        "15 s",
     )
