@@ -6,9 +6,11 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
-from markets import QUICK, QUICK_FLAGS, run_bfx, small_market
+from click.testing import CliRunner
+from markets import QUICK, QUICK_FLAGS, small_market
 
 import bfx
+from bfx.cli import bfx as command
 from bfx.data.factors.alpha101 import alpha101
 from bfx.data.factors.formulas import graph
 from bfx.data.factors.formulas.files import formula_sources
@@ -202,10 +204,11 @@ def test_a_formula_over_a_column_of_future_returns_is_stopped():
         bfx.backtest(table(), formula={"mine": "rank(next_return)"}, **QUICK)
 
 
-def test_a_formula_is_a_factor_of_the_run_and_of_its_rerun(tmp_path):
+def test_a_formula_is_a_factor_of_the_run_and_of_its_rerun(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     table().to_parquet(tmp_path / "p.parquet")
     flags = ["--data", "p.parquet", "--factors", "KMID", "--formula", "weights=pe_ttm >= 1", "--out", "run"]
-    assert run_bfx("backtest", *flags, *QUICK_FLAGS, cwd=tmp_path).returncode == 0
+    assert CliRunner().invoke(command, ["backtest", *flags, *QUICK_FLAGS]).exit_code == 0
     first, again = bfx.load_run(tmp_path / "run"), bfx.backtest(config=tmp_path / "run")
     assert list(first.factors["factor"]) == ["KMID", "weights"]
     pd.testing.assert_frame_equal(first.factors, again.factors)

@@ -4,9 +4,11 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
-from markets import FREE, random_walks, run_bfx, stacked
+from click.testing import CliRunner
+from markets import FREE, random_walks, stacked
 
 import bfx
+from bfx.cli import bfx as command
 from bfx.engine.evaluation.tear_sheet.significance import estimate, p_values
 
 YEARLY = 365.25 * 5 / 7
@@ -132,6 +134,15 @@ def test_significance_allows_for_the_number_tried():
     assert many["p_adjusted"][0] == 1000 * few["p_value"][0]
 
 
+def test_sparse_noise_is_neither_a_discovery_nor_a_leak():
+    close, rng = frames()["close"][:72], np.random.default_rng(0)
+    shape = (close.size, 200)
+    noise = pd.DataFrame(np.where(rng.random(shape) < 0.08, rng.normal(size=shape), np.nan)).add_prefix("n")
+    summary = bfx.factor(stacked(close=close).join(noise), factors="n*", horizon=1).summary
+    assert summary[["p_adjusted", "added_p_adjusted"]].min().min() > 0.05
+    assert 0.02 < (summary["p_value"] < 0.05).mean() < 0.09
+
+
 @pytest.mark.parametrize(("dates", "horizon"), [(1000, 1), (1000, 5), (250, 21)])
 def test_errors_hold_their_level_when_returns_overlap(dates, horizon):
     totals = np.random.default_rng(0).normal(size=(3000, dates + horizon)).cumsum(axis=1)
@@ -160,11 +171,12 @@ def test_leaks_and_mistakes_are_refused(settings, message):
         sheet_of("good", settings, later=later_returns())
 
 
-def test_the_command_writes_a_folder_that_reopens_and_repeats(tmp_path):
+def test_the_command_writes_a_folder_that_reopens_and_repeats(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     table = stacked(**frames()).replace({"s0": "<script>alert(1)</script>"})
     table.to_parquet(tmp_path / "p.parquet")
-    done = run_bfx(
-        "factor", "--data", "p.parquet", "--formula", "f=$good", "--out", "run", "--json", cwd=tmp_path
+    done = CliRunner().invoke(
+        command, ["factor", "--data", "p.parquet", "--formula", "f=$good", "--out", "run", "--json"]
     )
     assert [row["factor"] for row in json.loads(done.stdout)["summary"]] == ["f"]
     saved, again = bfx.TearSheet.load(tmp_path / "run"), bfx.factor(config=tmp_path / "run")

@@ -18,6 +18,7 @@ _LEAK_DATES = 120
 _LEAK_SPANS = (1, 2, 3, 5, 10, 21, 63, 126, 252)
 _LONG_SPAN = 21  # Honest factors reach higher ICs over longer spans, and few independent spans fit the data.
 _LEAK_ERRORS = 5
+_ENOUGH_DATES, _PLAIN_LEAK = 10, 0.9  # On fewer dates the error itself is chance, and noise passes the bar.
 
 
 def refuse_implausible_ic(
@@ -39,11 +40,11 @@ def refuse_implausible_ic(
         )
         for name in names:
             series = daily[:, places[name]]
-            ic, error = (
-                known_mean(series),
-                overlap_error(series, span.horizon * len(dates) // len(prices) + 1),
-            )
-            if abs(ic) > bar and abs(ic) > _LEAK_ERRORS * error:
+            # On few dates, chance autocovariances can cancel most of the error. Overlap never does.
+            overlaps = (1, span.horizon * len(dates) // len(prices) + 1)
+            ic, error = known_mean(series), max(overlap_error(series, overlap) for overlap in overlaps)
+            least = bar if np.isfinite(series).sum() >= _ENOUGH_DATES else max(bar, _PLAIN_LEAK)
+            if abs(ic) > least and abs(ic) > _LEAK_ERRORS * error:
                 raise LookAheadError(
                     f"Factor {name!r} gives away the future: its Rank IC with the return from bar "
                     f"t+{span.lag} to t+{span.maturity} is {ic:.2f}, where real factors stay near 0.1. "

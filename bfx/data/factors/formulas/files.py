@@ -102,7 +102,7 @@ def _from_json(text: str, file: str) -> Iterator[Source]:
 
 def _from_table(text: str, file: str) -> Iterator[Source]:
     """Under a header that says which column is which, or else a name and then a formula."""
-    lines = text.splitlines()
+    lines = text.splitlines(keepends=True)  # A line break in a cell still parts two words.
     top = next((at for at, line in enumerate(lines) if _HEADER.search(line)), -1)
     found = re.search(r"[,;\t]", lines[top] if top >= 0 else text)
     rows = csv.reader(lines[max(top, 0) :], delimiter=found[0] if found else ",", skipinitialspace=True)

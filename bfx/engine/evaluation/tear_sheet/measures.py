@@ -60,6 +60,7 @@ class Bench:
             "rank_ic_deviation": known_mean(np.square(rank_ic - ranked.mean)) ** 0.5,
             "dates": ranked.dates,
             "degrees": ranked.degrees,
+            "added_degrees": added.degrees,  # A sparse factor has fewer dates with names enough.
             "added_ic": added.mean,
             "added_ic_error": added.error,
             "direction": direction,

@@ -102,8 +102,8 @@ def _is_same(one: Factor, other: Factor | None) -> bool:
 
 def _summary(measures: Sequence[Measures], question: Question, correlations: pd.DataFrame) -> pd.DataFrame:
     summary = pd.DataFrame([own.summary for own in measures])
-    degrees = summary.pop("degrees").to_numpy()
     for prefix, name in (("", "rank_ic"), ("added_", "added_ic")):
+        degrees = summary.pop(f"{prefix}degrees").to_numpy()
         p = p_values(summary[name].to_numpy(), summary[f"{name}_error"].to_numpy(), degrees)
         summary[f"{prefix}p_value"], summary[f"{prefix}p_adjusted"] = p, holm(p, question.trials)
     nearest = correlations.dropna().drop_duplicates("factor")
