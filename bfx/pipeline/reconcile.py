@@ -9,7 +9,7 @@ import pandas as pd
 from bfx.data.panel import MARKET_COLUMNS
 from bfx.engine.costs import Costs
 from bfx.engine.targets import Targets
-from bfx.engine.trading import ledger as book
+from bfx.engine.trading import codes
 from bfx.engine.trading.cost_check import recomputed_costs
 from bfx.engine.trading.simulator import simulate
 from bfx.engine.trading.vectorbt_bridge import replay, simulate_with_vectorbt
@@ -41,16 +41,16 @@ def check_ledger(trading: Trading) -> Iterator[_Check]:
 
     bars, trades = len(ledger.flows), trade_table(ledger, venue.fill_price, venue.dates, venue.panel.assets)
     close = pd.DataFrame(venue.close, venue.dates, venue.panel.assets)[:bars]
-    portfolio = replay(close, trades, ledger.flows[:, book.BORROW], trading.desk.periods)
+    portfolio = replay(close, trades, ledger.flows[:, codes.BORROW], trading.desk.periods)
     equity, solvent = portfolio.value().to_numpy() / portfolio.init_cash, bars - ledger.ruined
     yield _agreement("the run's own trades, with every cost", ledger.equity[:solvent], equity[:solvent])
 
     expected = recomputed_costs(trades, venue, costs)[:bars]
-    charged = ledger.flows[:, book.COMMISSION :]
-    wrong = ~np.isclose(charged, expected[list(book.COSTS)], rtol=_COST_TOLERANCE, atol=1e-13)
+    charged = ledger.flows[:, codes.COMMISSION :]
+    wrong = ~np.isclose(charged, expected[list(codes.COSTS)], rtol=_COST_TOLERANCE, atol=1e-13)
     if wrong.any():
         row, column = np.argwhere(wrong)[0]
-        name = book.COSTS[column]
+        name = codes.COSTS[column]
         yield (
             "costs",
             False,

@@ -11,7 +11,7 @@ from bfx.configuration import input_digests, recorded
 from bfx.data.panel import Panel
 from bfx.engine.evaluation import performance
 from bfx.engine.risk.benchmark import benchmark_name
-from bfx.engine.trading import ledger as book
+from bfx.engine.trading import codes
 from bfx.engine.trading.ledger import Ledger
 from bfx.engine.trading.venue import Venue
 from bfx.kernels import Array
@@ -96,17 +96,17 @@ def surprises(ledger: Ledger, venue: Venue, headline: dict[str, float]) -> Itera
         yield (
             f"Ruin: the run ends on {venue.dates[len(ledger.flows) - 1]:%Y-%m-%d}, when equity reached zero."
         )
-    counts = np.bincount(ledger.trades.reason, minlength=len(book.REASONS))
+    counts = np.bincount(ledger.trades.reason, minlength=len(codes.REASONS))
     refusals = [
-        f"{counts[code]:,} {book.REASONS[code]}"
-        for code in range(book.UNPRICED, len(counts))
-        if counts[code] and code != book.DELISTED
+        f"{counts[code]:,} {codes.REASONS[code]}"
+        for code in range(codes.UNPRICED, len(counts))
+        if counts[code] and code != codes.DELISTED
     ]
     if refusals:
         yield (f"Of {counts.sum():,} orders, these were refused or cut: {', '.join(refusals)}.")
-    if not ledger.flows[:, book.TURNOVER].any():
+    if not ledger.flows[:, codes.TURNOVER].any():
         yield ("Nothing was ever traded.")
-    if venue.market == "cn" and "shortable" not in venue.panel and ledger.flows[:, book.SHORT].max() > 1e-9:
+    if venue.market == "cn" and "shortable" not in venue.panel and ledger.flows[:, codes.SHORT].max() > 1e-9:
         yield (
             "Shorts are assumed to be available, which few A-shares are. Give a `shortable` column, "
             "or set strategy.long_only."

@@ -18,8 +18,7 @@ from bfx.engine.targets import Targets
 from bfx.engine.trading.ledger import Ledger
 from bfx.engine.trading.simulator import Detail, SimulatedBroker, simulate
 from bfx.engine.trading.vectorbt_bridge import simulate_with_vectorbt
-from bfx.engine.trading.venue import Market as Rules
-from bfx.engine.trading.venue import Venue
+from bfx.engine.trading.venue import Rules, Venue
 from bfx.kernels import Array
 from bfx.pipeline.benchmark import benchmark_returns
 from bfx.pipeline.defaults import timing_of

@@ -7,7 +7,7 @@ import pandas as pd
 
 from bfx.engine.evaluation import performance
 from bfx.engine.forecast.calibration.conformal import LEVELS, Intervals
-from bfx.engine.trading import ledger as book
+from bfx.engine.trading import codes
 from bfx.engine.trading.ledger import Ledger
 from bfx.kernels import Array
 
@@ -111,7 +111,7 @@ def trade_table(
         "value": trades.shares * price,
         "cost": trades.cost,
         "ordered": trades.ordered,
-        "reason": pd.Categorical.from_codes(trades.reason, pd.Index(book.REASONS)),
+        "reason": pd.Categorical.from_codes(trades.reason, pd.Index(codes.REASONS)),
     }
     return keyed_table(dates, assets, trades.date, trades.asset, columns)
 
@@ -125,12 +125,12 @@ def return_table(ledger: Ledger, dates: pd.DatetimeIndex, more: Mapping[str, Arr
         "net_return": net,
         "equity": ledger.equity,
         "drawdown": performance.drawdown(net),
-        "turnover": flows[:, book.TURNOVER],
+        "turnover": flows[:, codes.TURNOVER],
         "gross_exposure": ledger.gross_exposure,
-        "net_exposure": flows[:, book.LONG] - flows[:, book.SHORT],
-        "long_return": ledger.share_of_equity(flows[:, book.LONG_PNL]),
-        "short_return": ledger.share_of_equity(flows[:, book.SHORT_PNL]),
-        **{name: ledger.share_of_equity(flows[:, book.FLOWS.index(name)]) for name in book.COSTS},
+        "net_exposure": flows[:, codes.LONG] - flows[:, codes.SHORT],
+        "long_return": ledger.share_of_equity(flows[:, codes.LONG_PNL]),
+        "short_return": ledger.share_of_equity(flows[:, codes.SHORT_PNL]),
+        **{name: ledger.share_of_equity(flows[:, codes.FLOWS.index(name)]) for name in codes.COSTS},
     }
     return pd.DataFrame(columns | {name: values[: len(flows)] for name, values in more.items()})
 

@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 from bfx.data.readers.cells import Cells, as_array, as_text, coded, is_numeric
 from bfx.data.readers.layouts import Column
 from bfx.data.readers.numbers import Numbers, parse_flags, parse_numbers, sample
-from bfx.data.readers.placement import Grid
+from bfx.data.readers.placement import Slots
 from bfx.data.readers.problems import Problems
 from bfx.data.readers.vendors import RETURN_ROLES, WORKING_DOWNLOADS, Vendor, unit_of
 from bfx.errors import BfxError
@@ -21,7 +21,7 @@ _LARGEST_TYPICAL_RETURN = 0.5
 
 
 class ColumnReader(NamedTuple):
-    grid: Grid
+    grid: Slots
     problems: Problems
     vendor: Vendor
 

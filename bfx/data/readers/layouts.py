@@ -38,7 +38,7 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Rows:
+class Tidy:
     """A source in long form, with nothing parsed yet."""
 
     dates: Cells
@@ -62,7 +62,7 @@ class Origin(NamedTuple):
     in_folder: bool = False
 
 
-def lay_out(table: Table, origin: Origin, request: Request, options: ReadOptions) -> Rows:
+def lay_out(table: Table, origin: Origin, request: Request, options: ReadOptions) -> Tidy:
     if table.tickers:
         return _layered(table, request, options)
     roles = assign_roles(table.headers, request, options)
@@ -107,7 +107,7 @@ def end_to_end(parts: Sequence[Mapping[str, Column]], lengths: Sequence[int]) ->
     return {name: Column(header, stacked(cells[name])) for name, header in headers.items()}
 
 
-def _long(table: Table, roles: Roles, asset: str, date: str | None) -> Rows:
+def _long(table: Table, roles: Roles, asset: str, date: str | None) -> Tidy:
     positions = dict(roles.columns)
     if not (date and "asset" in positions):
         positions["date"] = _date_position(table, positions)
@@ -125,10 +125,10 @@ def _long(table: Table, roles: Roles, asset: str, date: str | None) -> Rows:
     dates = _with_time(dates, time.cells) if time else dates
     assets, header = (names.cells, names.header or "index") if names else (pa.repeat(asset, count), "")
     notes, ragged = [*table.notes, *roles.notes], table.ragged_lines
-    return Rows(dates, assets, columns, extras, roles.vendor, notes, table.separator, ragged, header)
+    return Tidy(dates, assets, columns, extras, roles.vendor, notes, table.separator, ragged, header)
 
 
-def _wide(table: Table, date: int, role: str) -> Rows:
+def _wide(table: Table, date: int, role: str) -> Tidy:
     loaded = _load(table, [date, *(at for at, header in enumerate(table.headers) if header)])
     dates, days = loaded.pop(date).cells, list(filter(None, table.peek(date)))
     _refuse_repeats(column.header for column in loaded.values())
@@ -144,7 +144,7 @@ def _wide(table: Table, date: int, role: str) -> Rows:
     return _melt(table, dates, assets, [f"Each column is one asset's {role}.", *left_out])
 
 
-def _layered(table: Table, request: Request, options: ReadOptions) -> Rows:
+def _layered(table: Table, request: Request, options: ReadOptions) -> Tidy:
     dated = [at for at, header in enumerate(table.headers) if spelling(header) in HEADERS["date"]]
     if len(dated) > 1:
         raise BfxError("Each asset has its own date column. Export them against a single column of dates.")
@@ -169,12 +169,12 @@ def _layered(table: Table, request: Request, options: ReadOptions) -> Rows:
     return replace(rows, columns=columns, extras=extras, vendor=roles.vendor)
 
 
-def _melt(table: Table, dates: Cells, assets: Mapping[str, Mapping[str, Column]], notes: list[str]) -> Rows:
+def _melt(table: Table, dates: Cells, assets: Mapping[str, Mapping[str, Column]], notes: list[str]) -> Tidy:
     (codes, labels), count = coded(dates), len(assets)
     days = pa.DictionaryArray.from_arrays(np.tile(codes, count), labels)
     names = pa.DictionaryArray.from_arrays(np.arange(count, dtype=np.int32).repeat(len(codes)), [*assets])
     columns, notes = end_to_end(list(assets.values()), [len(codes)] * count), [*table.notes, *notes]
-    return Rows(days, names, columns, {}, NO_VENDOR, notes, table.separator, table.ragged_lines, "", count)
+    return Tidy(days, names, columns, {}, NO_VENDOR, notes, table.separator, table.ragged_lines, "", count)
 
 
 def _load(table: Table, positions: list[int]) -> dict[int, Column]:

@@ -10,7 +10,7 @@ from bfx.data.panel import CANONICAL_DTYPES, MARKET_COLUMNS, Panel
 from bfx.data.readers.adjustment import SCALED_WITH_CLOSE, restate
 from bfx.data.readers.columns import ColumnReader
 from bfx.data.readers.files import errors_naming
-from bfx.data.readers.layouts import Column, Rows
+from bfx.data.readers.layouts import Column, Tidy
 from bfx.data.readers.options import DEFAULT_OPTIONS, ReadOptions, Source
 from bfx.data.readers.placement import place
 from bfx.data.readers.problems import Problems
@@ -33,7 +33,7 @@ def read_panel(
 ) -> Panel:
     """Read a file, a folder or a DataFrame of prices. A Panel is returned as it is.
 
-    `extra` holds case-insensitive patterns for other numeric columns to keep. Rows that cannot be used are
+    `extra` holds case-insensitive patterns for other numeric columns to keep. Tidy that cannot be used are
     listed in `Panel.set_aside`; with `strict`, more than a few of them are an error.
     """
     if isinstance(source, Panel):
@@ -46,7 +46,7 @@ def read_panel(
         pa.default_memory_pool().release_unused()
 
 
-def _panel(rows: Rows, name: str, request: Request, options: ReadOptions, strict: bool) -> Panel:
+def _panel(rows: Tidy, name: str, request: Request, options: ReadOptions, strict: bool) -> Panel:
     problems = Problems(strict)
     adjusters = {role: rows.columns[role].header for role in ADJUSTERS if role in rows.columns}
     if len(adjusters) > 1:

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from bfx.data.memory import require_memory
 from bfx.data.readers.cells import Cells, as_text, coded
 from bfx.data.readers.dates import parse_dates
-from bfx.data.readers.layouts import Rows
+from bfx.data.readers.layouts import Tidy
 from bfx.data.readers.numbers import decimal_mark
 from bfx.data.readers.options import ReadOptions
 from bfx.data.readers.problems import Problems
@@ -24,7 +24,7 @@ MAX_ASSETS = 1_000_000
 MAX_CELLS = 2_000_000_000
 
 
-class Grid(NamedTuple):
+class Slots(NamedTuple):
     dates: pd.DatetimeIndex
     assets: "pd.Index[str]"
     cells: Array  # Each row's flat position, or -1 for a row that was set aside
@@ -43,7 +43,7 @@ class Grid(NamedTuple):
         return self.dates.to_numpy()[dates], self.assets.to_numpy()[assets]
 
 
-def place(rows: Rows, options: ReadOptions, problems: Problems, cell_bytes: int, keep_times: bool) -> Grid:
+def place(rows: Tidy, options: ReadOptions, problems: Problems, cell_bytes: int, keep_times: bool) -> Slots:
     """`cell_bytes` is what the caller will allocate for each date and asset."""
     problems.notes.extend(rows.notes)
     (on_date, spellings), (of_asset, tickers) = coded(rows.dates), coded(rows.assets)
@@ -78,7 +78,7 @@ def place(rows: Rows, options: ReadOptions, problems: Problems, cell_bytes: int,
     cells = (rows_at * len(assets))[on_date]
     cells += columns_at.astype(np.int32)[of_asset]
     cells[~usable] = -1
-    grid = Grid(pd.DatetimeIndex(dates), pd.Index(assets, dtype=str), cells, decimal, by_day, times)
+    grid = Slots(pd.DatetimeIndex(dates), pd.Index(assets, dtype=str), cells, decimal, by_day, times)
     if np.count_nonzero(grid.scatter(np.array(True), bool, False)) < np.count_nonzero(usable):
         screen.drop_duplicates(cells)
     loose = grid.assets.str.casefold().str.lstrip("0").str.rstrip(".")

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from bfx.data.readers.cells import Cells, as_array
-from bfx.data.readers.layouts import Column, Rows, missing_column
+from bfx.data.readers.layouts import Column, Tidy, missing_column
 from bfx.data.readers.options import ReadOptions
 from bfx.data.readers.roles import KEY_ROLES, Request, assign_roles
 from bfx.data.readers.vendors import Vendor
@@ -17,7 +17,7 @@ from bfx.kernels import Array
 _INDEX = re.compile(r"SH000\d{3}|SZ399\d{3}|BJ899\d{3}|\^.*")
 
 
-def read_qlib(folder: Path, request: Request, options: ReadOptions) -> Rows:
+def read_qlib(folder: Path, request: Request, options: ReadOptions) -> Tidy:
     calendars = sorted(p for p in (folder / "calendars").glob("*.txt") if not p.stem.endswith("_future"))
     if not calendars:
         raise BfxError("calendars/ holds no calendar such as day.txt.")
@@ -57,7 +57,7 @@ def read_qlib(folder: Path, request: Request, options: ReadOptions) -> Rows:
     dates = pa.DictionaryArray.from_arrays(np.concatenate(list(spans.values())), calendar)
     owners = np.repeat(np.arange(len(homes), dtype=np.int32), list(map(len, spans.values())))
     assets = pa.DictionaryArray.from_arrays(owners, list(homes))
-    return Rows(dates, assets, columns, extras, Vendor("Qlib"), notes)
+    return Tidy(dates, assets, columns, extras, Vendor("Qlib"), notes)
 
 
 def _universe(folder: Path, chosen: str | None) -> tuple[dict[str, list[list[str]]], list[str]]:

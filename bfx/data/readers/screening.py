@@ -1,4 +1,4 @@
-"""Rows that get no cell: captions, rows without a date or an asset, other series and duplicates."""
+"""Tidy that get no cell: captions, rows without a date or an asset, other series and duplicates."""
 
 import re
 from collections.abc import Callable
@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bfx.data.readers.cells import as_array, as_text
-from bfx.data.readers.layouts import Column, Rows
+from bfx.data.readers.layouts import Column, Tidy
 from bfx.data.readers.numbers import parse_numbers
 from bfx.data.readers.problems import CONFLICT_SHARE, Problems
 from bfx.data.readers.tables import DATE, NUMBER, is_data
@@ -31,7 +31,7 @@ _REFUSALS = {
 
 
 class Screen(NamedTuple):
-    rows: Rows
+    rows: Tidy
     problems: Problems
     decimal: str
     keys: Callable[[Array], tuple[Array, Array]]  # The dates and assets of some rows

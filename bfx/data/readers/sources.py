@@ -9,7 +9,7 @@ import pandas as pd
 
 from bfx.data.readers.cells import stacked
 from bfx.data.readers.files import bare_name, errors_naming, is_data_file, open_frame, open_table
-from bfx.data.readers.layouts import Origin, Rows, end_to_end, lay_out
+from bfx.data.readers.layouts import Origin, Tidy, end_to_end, lay_out
 from bfx.data.readers.options import ReadOptions, Source
 from bfx.data.readers.qlib import read_qlib
 from bfx.data.readers.roles import Request
@@ -27,7 +27,7 @@ def name_of(source: Source) -> str:
     return "DataFrame" if isinstance(source, pd.DataFrame) else Path(source).absolute().name
 
 
-def read_rows(source: Source, request: Request, options: ReadOptions, strict: bool = True) -> Rows:
+def read_rows(source: Source, request: Request, options: ReadOptions, strict: bool = True) -> Tidy:
     options.check()
     path = None if isinstance(source, pd.DataFrame) else Path(source).expanduser()
     if path and (path / "calendars").is_dir() and (path / "features").is_dir():
@@ -56,7 +56,7 @@ def _origin(relative: Path, in_folder: bool) -> Origin:
     return Origin(asset or bare_name(relative), date, in_folder)
 
 
-def _read_all(folder: Path, names: list[Path], request: Request, options: ReadOptions, strict: bool) -> Rows:
+def _read_all(folder: Path, names: list[Path], request: Request, options: ReadOptions, strict: bool) -> Tidy:
     files, unread = {}, []
     for name in filter(is_data_file, names):
         try:

@@ -15,7 +15,7 @@ from bfx.data.factors.operators import cs_demean, cs_mean, cs_sum, shift
 from bfx.data.factors.styles import style_exposures
 from bfx.data.panel import Panel
 from bfx.engine.risk.benchmark import benchmark_weights
-from bfx.engine.trading import ledger as book
+from bfx.engine.trading import codes
 from bfx.engine.trading.ledger import Ledger
 from bfx.engine.trading.venue import Venue
 from bfx.kernels import Array, kernel
@@ -99,8 +99,8 @@ def attribute(ledger: Ledger, venue: Venue, panel: Panel) -> tuple[pd.DataFrame,
     earned |= {source: exposure * fitted[source][:bars] for source, exposure in exposures.items()}
     earned = {source: np.nan_to_num(shift(own)) for source, own in earned.items()}
     earned["selection", "selection"] = ledger.net_returns + ledger.cost_returns - sum(earned.values())
-    for name in book.COSTS:
-        if (cost := ledger.flows[:, book.FLOWS.index(name)]).any() or name == "commission":
+    for name in codes.COSTS:
+        if (cost := ledger.flows[:, codes.FLOWS.index(name)]).any() or name == "commission":
             earned["cost", name] = -ledger.share_of_equity(cost)
     dates = venue.dates[:bars]
     return by_source(dates, earned, "return"), by_source(dates, exposures, "exposure")

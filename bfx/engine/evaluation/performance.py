@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from bfx.engine.trading import ledger as book
+from bfx.engine.trading import codes
 from bfx.engine.trading.ledger import Ledger
 from bfx.kernels import Array
 
@@ -65,7 +65,7 @@ def brief(ledger: Ledger, benchmark: Array, periods: float) -> dict[str, float]:
         "annual_return": annual_return(returns, periods),
         "annual_volatility": _deviation(returns) * periods**0.5,
         "max_drawdown": float(drawdown(returns).min()),
-        "turnover": float(ledger.flows[:, book.TURNOVER].mean() * periods),
+        "turnover": float(ledger.flows[:, codes.TURNOVER].mean() * periods),
         "gross_exposure": float(ledger.gross_exposure.mean()),
         "excess_return": float(excess.mean() * spans),
         "tracking_error": _deviation(excess) * spans**0.5,
@@ -80,8 +80,8 @@ def performance(ledger: Ledger, benchmark: Array, periods: float) -> dict[str, f
     gross = returns + ledger.cost_returns
     yearly = {
         name: float(ledger.share_of_equity(ledger.flows[:, column]).mean() * periods)
-        for column, name in enumerate(book.FLOWS)
-        if column >= book.LONG_PNL
+        for column, name in enumerate(codes.FLOWS)
+        if column >= codes.LONG_PNL
     }
     tail = np.sort(returns)[: int((len(returns) - 1) * _TAIL) + 1]
     before_commission = judged_returns(ledger, benchmark).mean() * periods + yearly["commission"]
@@ -94,10 +94,10 @@ def performance(ledger: Ledger, benchmark: Array, periods: float) -> dict[str, f
         "value_at_risk_95": float(np.quantile(returns, _TAIL)),
         "expected_shortfall_95": float(tail.mean()),
         **_against(returns, benchmark[: len(returns)], periods),
-        "net_exposure": float((ledger.flows[:, book.LONG] - ledger.flows[:, book.SHORT]).mean()),
+        "net_exposure": float((ledger.flows[:, codes.LONG] - ledger.flows[:, codes.SHORT]).mean()),
         "long_return": yearly["long_pnl"],
         "short_return": yearly["short_pnl"],
-        **{f"{name}_cost": yearly[name] for name in book.COSTS},
+        **{f"{name}_cost": yearly[name] for name in codes.COSTS},
         "break_even_bps": _over(1e4 * before_commission, figures["turnover"]),
     }
 

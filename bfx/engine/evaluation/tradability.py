@@ -9,7 +9,7 @@ import pandas as pd
 
 from bfx.data.factors.operators import cs_rank, ewma, shift
 from bfx.data.liquidity import main_level, usual_traded_value
-from bfx.engine.trading import ledger as book
+from bfx.engine.trading import codes
 from bfx.engine.trading.ledger import Ledger
 from bfx.engine.trading.venue import Venue
 from bfx.kernels import Array
@@ -85,13 +85,15 @@ def unquoted_spread_doubts(ledger: Ledger, venue: Venue, profit: float, periods:
     share = np.nan_to_num(ewma(unchanged, _STEP_HALFLIFE)[venue.rows][trades.date, trades.asset])
     steps = share * venue.frictions.volatility[trades.date, trades.asset] * np.sqrt(2 * np.pi)
     sizes = (
-        np.abs(trades.shares) * venue.fill_price[trades.date, trades.asset] * (trades.reason != book.DELISTED)
+        np.abs(trades.shares)
+        * venue.fill_price[trades.date, trades.asset]
+        * (trades.reason != codes.DELISTED)
     )
     sizes /= np.r_[1.0, ledger.equity[:-1]][trades.date]
     if len(quoted := venue.frictions.half_spread):
         sizes *= quoted[trades.date, trades.asset] == 0
     # A commission that was set high may stand for the spread.
-    paid = ledger.share_of_equity(ledger.flows[:, book.COMMISSION]).sum()
+    paid = ledger.share_of_equity(ledger.flows[:, codes.COMMISSION]).sum()
     unpaid = ((sizes * steps).sum() / 2 - paid) / len(ledger.flows) * periods
     if 0 < _MOST_OF_IT * profit < unpaid:
         usual_share, usual_step = (np.average(own, weights=sizes) for own in (share, steps))

@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bfx.engine.costs import borrow_rate
-from bfx.engine.trading import fills
-from bfx.engine.trading import ledger as book
+from bfx.engine.trading import codes, fills
 from bfx.engine.trading.fills import Orders, Rates, Tape
 from bfx.engine.trading.venue import CLOSED_OUT
 from bfx.kernels import Array, kernel
@@ -50,7 +49,7 @@ def advance(
         if equity <= 0:
             return False
         day, (longs, shorts) = account.flows[t], fills.sides(account.value)
-        day[book.EQUITY], day[book.LONG], day[book.SHORT] = equity, longs / equity, shorts / equity
+        day[codes.EQUITY], day[codes.LONG], day[codes.SHORT] = equity, longs / equity, shorts / equity
         if len(records.weights):
             np.multiply(account.value, 1 / equity, records.weights[t])
     return True
@@ -63,7 +62,7 @@ def holdings_at(account: Account, t: int, targets: Array, tape: Tape) -> tuple[A
     With a lag of 0 the account has not yet stepped through t, so its holdings are marked here.
     """
     done, weights = account.counts[BARS_DONE], account.shares * tape.close[t]
-    equity = (account.flows[done - 1, book.EQUITY] if done else 1.0) + (weights - account.value).sum()
+    equity = (account.flows[done - 1, codes.EQUITY] if done else 1.0) + (weights - account.value).sum()
     weights /= equity
     expected = weights.copy()
     for placed in targets[max(t - tape.lag + 1, 0) : t]:
@@ -79,10 +78,10 @@ def _step(
     """Mark the holdings, trade towards `wanted`, and return the equity at the close."""
     shares, value, bought, flows, _ = account
     day, price, status = flows[t], tape.fill_price[t], tape.status[t]
-    opening = flows[t - 1, book.EQUITY] if t else 1.0
-    if t and flows[t - 1, book.SHORT] > 0:
-        day[book.BORROW] = (
-            _borrow(value, t - 1, tape, rates, flows[t - 1, book.SHORT] * opening) * tape.years[t]
+    opening = flows[t - 1, codes.EQUITY] if t else 1.0
+    if t and flows[t - 1, codes.SHORT] > 0:
+        day[codes.BORROW] = (
+            _borrow(value, t - 1, tape, rates, flows[t - 1, codes.SHORT] * opening) * tape.years[t]
         )
     before_costs = opening + _revalue(shares, price, value, day)
     if before_costs <= 0:
@@ -97,12 +96,12 @@ def _step(
     fills.charge(t, tape, rates, orders, day)
     if rates.cash_limit and fills.fund(wanted, value, before_costs, status, orders):
         fills.charge(t, tape, rates, orders, day)
-    day[book.TURNOVER] = day[book.TURNOVER] / before_costs if before_costs > 0 else 0.0
+    day[codes.TURNOVER] = day[codes.TURNOVER] / before_costs if before_costs > 0 else 0.0
     _settle(price, status, shares, value, orders)
     if t + 1 < len(flows) and tape.same_day[t + 1]:
         bought[:] = bought * tape.same_day[t] + np.maximum(orders.filled, 0.0)
 
-    equity = before_costs - day[book.COMMISSION :].sum()
+    equity = before_costs - day[codes.COMMISSION :].sum()
     if tape.at_open:
         equity += _revalue(shares, tape.close[t], value, day)
     return float(equity) if before_costs > 0 else 0.0
@@ -128,8 +127,8 @@ def _revalue(shares: Array, price: Array, value: Array, day: Array) -> float:
         gain = now - value[i]
         long_gain = gain * np.float64(shares[i] > 0)
         longs, shorts, value[i] = longs + long_gain, shorts + (gain - long_gain), now
-    day[book.LONG_PNL] += longs
-    day[book.SHORT_PNL] += shorts
+    day[codes.LONG_PNL] += longs
+    day[codes.SHORT_PNL] += shorts
     return longs + shorts
 
 
@@ -144,7 +143,7 @@ def _settle(price: Array, status: Array, shares: Array, value: Array, orders: Or
         value[i], filled[i], shares[i] = money, after - before, after
     for i in range(len(shares)):
         if status[i] & CLOSED_OUT and shares[i] != 0:
-            ordered[i], filled[i], reason[i] = -value[i], -shares[i], book.DELISTED
+            ordered[i], filled[i], reason[i] = -value[i], -shares[i], codes.DELISTED
             shares[i] = value[i] = 0.0
 
 
@@ -155,5 +154,5 @@ def _record(t: int, orders: Orders, records: Records, count: int) -> int:
         # Written whether or not there is an order, and kept by moving on: that needs no branch.
         cells[0, count], cells[1, count], reasons[count] = t, i, reason[i]
         money[0, count], money[1, count], money[2, count] = ordered[i], filled[i], cost[i]
-        count += (ordered[i] != 0) | (reason[i] == book.DELISTED)
+        count += (ordered[i] != 0) | (reason[i] == codes.DELISTED)
     return count

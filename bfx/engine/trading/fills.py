@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bfx.engine.costs import impact_rate
-from bfx.engine.trading import ledger as book
+from bfx.engine.trading import codes
 from bfx.engine.trading import venue as bits
 from bfx.kernels import Array, kernel
 
@@ -58,7 +58,7 @@ def place(targets: Array, value: Array, equity: float, band: float, orders: Orde
         # A NaN target fails the comparison, and so leaves the holding alone.
         ordered[i] = gap if abs(gap) > least * np.float64(targets[i] != 0) else 0.0
     for i in range(len(targets)):
-        filled[i], reason[i] = ordered[i], book.FILLED
+        filled[i], reason[i] = ordered[i], codes.FILLED
 
 
 @kernel
@@ -68,15 +68,15 @@ def refuse(status: Array, value: Array, orders: Orders) -> None:
         if status[i] and ordered[i]:
             buying = ordered[i] > 0
             if status[i] & bits.NO_PRICE:
-                filled[i], reason[i] = 0.0, book.UNPRICED
+                filled[i], reason[i] = 0.0, codes.UNPRICED
             elif status[i] & bits.NO_VOLUME:
-                filled[i], reason[i] = 0.0, book.UNTRADED
+                filled[i], reason[i] = 0.0, codes.UNTRADED
             elif status[i] & (bits.AT_UPPER_LIMIT if buying else bits.AT_LOWER_LIMIT):
-                filled[i], reason[i] = 0.0, book.LIMIT_UP if buying else book.LIMIT_DOWN
+                filled[i], reason[i] = 0.0, codes.LIMIT_UP if buying else codes.LIMIT_DOWN
             elif status[i] & (bits.NO_ASK if buying else bits.NO_BID):
-                filled[i], reason[i] = 0.0, book.UNQUOTED
+                filled[i], reason[i] = 0.0, codes.UNQUOTED
             elif status[i] & bits.NO_SHORTS and ordered[i] < -max(value[i], 0.0):
-                filled[i], reason[i] = -max(value[i], 0.0), book.NOT_SHORTABLE
+                filled[i], reason[i] = -max(value[i], 0.0), codes.NOT_SHORTABLE
 
 
 @kernel
@@ -85,7 +85,7 @@ def keep_purchases(bought: Array, price: Array, value: Array, orders: Orders) ->
     for i in range(len(bought)):
         free = max(value[i] - bought[i] * price[i], 0.0)
         if bought[i] > 0 and value[i] > 0 and orders.filled[i] < -free:
-            orders.filled[i], orders.reason[i] = -free, book.BOUGHT_TODAY
+            orders.filled[i], orders.reason[i] = -free, codes.BOUGHT_TODAY
 
 
 @kernel
@@ -93,7 +93,7 @@ def cap(traded_value: Array, share: float, orders: Orders) -> None:
     _, filled, _, reason = orders
     for i in range(len(filled)):
         size, most = abs(filled[i]), traded_value[i] * share
-        reason[i] = np.int8(book.VOLUME_CAP) if size > most else reason[i]
+        reason[i] = np.int8(codes.VOLUME_CAP) if size > most else reason[i]
         filled[i] = np.copysign(most if size > most else size, filled[i])
 
 
@@ -106,18 +106,18 @@ def charge(t: int, tape: Tape, rates: Rates, orders: Orders, day: Array) -> None
     for i in range(len(filled)):
         cost[i] = filled[i] * (buy if filled[i] > 0 else -sell)
     bought, sold = sides(filled)
-    day[book.COMMISSION] = bought * rates.buy + sold * rates.sell
-    day[book.DUTY] = bought * buy_duty + sold * sell_duty
-    day[book.TURNOVER] = bought + sold
+    day[codes.COMMISSION] = bought * rates.buy + sold * rates.sell
+    day[codes.DUTY] = bought * buy_duty + sold * sell_duty
+    day[codes.TURNOVER] = bought + sold
     if len(tape.half_spread):
         own = np.abs(filled) * tape.half_spread[t]
-        day[book.SPREAD] = own.sum()
+        day[codes.SPREAD] = own.sum()
         cost += own
     if rates.capital:
         own, volatility, traded_value = np.abs(filled), tape.volatility[t], tape.traded_value[t]
         for i in range(len(own)):
             own[i] *= impact_rate(rates.impact, volatility[i], own[i] * rates.capital, traded_value[i])
-        day[book.IMPACT] = own.sum()
+        day[codes.IMPACT] = own.sum()
         cost += own
 
 
@@ -146,8 +146,8 @@ def fund(targets: Array, value: Array, equity: float, status: Array, orders: Ord
         if filled[i] > 0:
             filled[i] *= share
             if short:
-                reason[i] = book.NO_CASH
-            elif reason[i] == book.FILLED:
+                reason[i] = codes.NO_CASH
+            elif reason[i] == codes.FILLED:
                 ordered[i] = filled[i]
     return True
 

@@ -4,20 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bfx.engine.trading.codes import COMMISSION, EQUITY, LONG, SHORT
 from bfx.kernels import Array
 
-COSTS = ("commission", "stamp_duty", "spread", "impact", "borrow")
-FLOWS = ("equity", "turnover", "long_exposure", "short_exposure", "long_pnl", "short_pnl", *COSTS)
-EQUITY, TURNOVER, LONG, SHORT, LONG_PNL, SHORT_PNL, COMMISSION, DUTY, SPREAD, IMPACT, BORROW = range(
-    len(FLOWS)
-)
-
-REASONS = (
-    *("filled", "no price", "no volume", "limit up", "limit down", "volume cap", "no cash", "delisted"),
-    *("no quote", "not shortable", "bought today"),
-)
-FILLED, UNPRICED, UNTRADED, LIMIT_UP, LIMIT_DOWN, VOLUME_CAP, NO_CASH, DELISTED = range(8)
-UNQUOTED, NOT_SHORTABLE, BOUGHT_TODAY = range(8, len(REASONS))
 _INVESTED = 0.2  # A book that never holds this much is cash, not a rival to the benchmark.
 
 

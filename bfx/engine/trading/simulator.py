@@ -7,7 +7,7 @@ import numpy as np
 
 from bfx.engine.costs import NOT_GIVEN, Costs, Frictions
 from bfx.engine.targets import Holdings, Policy, Targets
-from bfx.engine.trading import ledger as book
+from bfx.engine.trading import codes
 from bfx.engine.trading.account import Account, Records, advance, holdings_at
 from bfx.engine.trading.fills import Rates, Tape
 from bfx.engine.trading.ledger import Ledger, Trades
@@ -55,7 +55,7 @@ class SimulatedBroker:
             stop = t + (tape.lag > 0)
             if not advance(account, stop, targets, float(band), tape, rates, records):
                 return
-            done, turnover = stop, turnover + sum(account.flows[done:stop, book.TURNOVER].tolist())
+            done, turnover = stop, turnover + sum(account.flows[done:stop, codes.TURNOVER].tolist())
             weights, expected, equity = holdings_at(account, t, targets, tape)
             if self.last_holdings is not None and t == len(targets) - 1:
                 weights, expected, equity = self.last_holdings, self.last_holdings, 1.0
@@ -66,7 +66,7 @@ class SimulatedBroker:
 
 def _new_account(dates: int, assets: int) -> Account:
     shares, value, bought = np.zeros((3, assets))
-    return Account(shares, value, bought, np.zeros((dates, len(book.FLOWS))), np.zeros(2, np.int64))
+    return Account(shares, value, bought, np.zeros((dates, len(codes.FLOWS))), np.zeros(2, np.int64))
 
 
 def _new_records(dates: int, assets: int, detail: Detail) -> Records:

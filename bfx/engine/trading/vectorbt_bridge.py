@@ -9,7 +9,7 @@ import pandas as pd
 from bfx.data.factors.operators import fill_forward, shift
 from bfx.engine.costs import Costs
 from bfx.engine.targets import Targets
-from bfx.engine.trading import ledger as book
+from bfx.engine.trading import codes
 from bfx.engine.trading.ledger import Ledger
 from bfx.engine.trading.simulator import simulate
 from bfx.engine.trading.venue import AT_LOWER_LIMIT, AT_UPPER_LIMIT, CLOSED_OUT, NO_SHORTS, Venue
@@ -51,8 +51,8 @@ def simulate_with_vectorbt(targets: Targets, venue: Venue, costs: Costs) -> Ledg
     orders = portfolio.order_records
     orders = orders[orders["col"] > 0]
     flows = native.flows.copy()
-    flows[:, book.EQUITY] = equity
-    flows[:, book.COMMISSION] = np.bincount(orders["idx"], orders["fees"], len(flows)) / _CAPITAL
+    flows[:, codes.EQUITY] = equity
+    flows[:, codes.COMMISSION] = np.bincount(orders["idx"], orders["fees"], len(flows)) / _CAPITAL
     weights = portfolio.assets().to_numpy()[:, 1:] * venue.close / _CAPITAL / equity[:, None]
     return replace(native, flows=flows, weights=weights)
 
@@ -91,18 +91,18 @@ def replay(close: pd.DataFrame, trades: pd.DataFrame, borrow: Array, periods_per
 def _inexpressible(targets: Targets, venue: Venue, costs: Costs, native: Ledger) -> list[str]:
     assert native.trades is not None
     rules = {
-        "borrow cost (set --borrow-bps 0)": native.flows[:, book.BORROW].max() > 1e-16,
+        "borrow cost (set --borrow-bps 0)": native.flows[:, codes.BORROW].max() > 1e-16,
         "separate buy and sell costs": costs.buy != costs.sell,
         "stamp duty (set --market generic)": venue.frictions.stamp_duty.any(),
         "price limits": (venue.status & (AT_UPPER_LIMIT | AT_LOWER_LIMIT)).any(),
         "impact and the volume cap (leave out --capital)": costs.capital is not None,
-        "spreads": native.flows[:, book.SPREAD].any(),
+        "spreads": native.flows[:, codes.SPREAD].any(),
         "orders refused for want of a quote or a lender, or as bought today": (
-            native.trades.reason >= book.UNQUOTED
+            native.trades.reason >= codes.UNQUOTED
         ).any(),
         "a no-trade band": targets.band > 0,
         "purchases cut back by a blocked sale (--set cash_limit=false)": (
-            native.trades.reason == book.NO_CASH
+            native.trades.reason == codes.NO_CASH
         ).any(),
         "ruin": native.ruined,
     }
@@ -113,16 +113,16 @@ def _leave_room_for_costs(sizes: Array, native: Ledger, venue: Venue) -> None:
     """A long-only book's purchases are sized net of costs, which vectorbt's percentages cannot say."""
     trades = native.trades
     assert trades is not None and native.weights is not None
-    no_shorts = np.r_[0.0, native.flows[:-1, book.SHORT]] + native.flows[:, book.SHORT] == 0
+    no_shorts = np.r_[0.0, native.flows[:-1, codes.SHORT]] + native.flows[:, codes.SHORT] == 0
     cells = tuple(part[(trades.shares > 0) & no_shorts[trades.date]] for part in (trades.date, trades.asset))
     shares = native.weights * native.equity[:, None] / _positive(venue.close)
     moved = np.bincount(
         trades.date,
-        np.abs(trades.ordered) * (trades.shares != 0) * (trades.reason == book.FILLED),
+        np.abs(trades.ordered) * (trades.shares != 0) * (trades.reason == codes.FILLED),
         len(shares),
     )
     sizes[cells] = (
-        shares[cells] * venue.fill_price[cells] * native.flows[cells[0], book.TURNOVER] / moved[cells[0]]
+        shares[cells] * venue.fill_price[cells] * native.flows[cells[0], codes.TURNOVER] / moved[cells[0]]
     )
 
 

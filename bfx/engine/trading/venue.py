@@ -15,7 +15,7 @@ from bfx.engine.forecast.timing import Timing, marks
 from bfx.engine.trading import china
 from bfx.kernels import Array
 
-Market = Literal["generic", "cn"]
+Rules = Literal["generic", "cn"]
 
 _LONGEST_HALT = {"generic": 60, "cn": 365}  # Days. A-shares halt for months, and seldom delist.
 
@@ -36,7 +36,7 @@ class Venue:
     panel: Panel  # Whole, since a run's last price need not be the data's
     rows: slice
     timing: Timing
-    market: Market = "generic"
+    market: Rules = "generic"
     hindsight: bool = True
 
     @property

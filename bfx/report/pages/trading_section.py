@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from bfx.engine.trading.ledger import COSTS
+from bfx.engine.trading.codes import COSTS
 from bfx.report.cells import FIGURES, formatted
 from bfx.report.pages import traces
 from bfx.report.pages.blocks import DATES, Axis, Chart, Section, Table

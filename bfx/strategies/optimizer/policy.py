@@ -10,7 +10,7 @@ from bfx.engine.targets import Holdings
 from bfx.kernels import Array
 from bfx.strategies.known import Known
 from bfx.strategies.optimizer.aversion import Aversion
-from bfx.strategies.optimizer.posing import LIMITS, Fees, Mandate, Request, Views, decide
+from bfx.strategies.optimizer.posing import LIMITS, Brief, Fees, Mandate, Views, decide
 from bfx.strategies.stops import Stops
 
 _OPENING = 0.25  # Of the last book. Holdings this small are built up afresh.
@@ -65,7 +65,7 @@ class Optimizer:
         size, by_gross = float(self._appetite.size[t]), self._appetite.volatility is None
         wanted = size if by_gross else size * self._wanted_risk(t)
         opening = bool(np.abs(holdings.expected).sum() <= _OPENING * self._gross)
-        request = Request(
+        brief = Brief(
             holdings.equity,
             size,
             opening,
@@ -75,7 +75,7 @@ class Optimizer:
         )
         outputs = self.weights, self.untouched, self.gave_way
         orders, self._gross, risk, aversion = decide(
-            t, holdings.expected, barred, request, self._inputs, self._memory, outputs
+            t, holdings.expected, barred, brief, self._inputs, self._memory, outputs
         )
         self.reached[t] = reached = (self._gross if by_gross else risk) / wanted if wanted else 1.0
         self._aversion.learn(t, t - self._last if self._last >= 0 else 1, aversion, wanted, reached)

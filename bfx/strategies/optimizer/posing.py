@@ -57,7 +57,7 @@ class Mandate(NamedTuple):
     max_gross: float
 
 
-class Request(NamedTuple):
+class Brief(NamedTuple):
     """What the policy asks of one bar."""
 
     equity: float
@@ -73,7 +73,7 @@ def decide(
     t: int,
     held: Array,
     barred: Array,
-    request: Request,
+    brief: Brief,
     inputs: tuple[Views, Correlations, Fees, Mandate],
     memory: Array,
     outputs: tuple[Array, Array, Array],
@@ -89,12 +89,12 @@ def decide(
     names = np.flatnonzero(wanted | (mandate.benchmark[t] > 0) if len(mandate.benchmark) else wanted)
     targets[:] = 0.0
     if not len(names):
-        return targets.copy(), 0.0, 0.0, request.aversions[0]
+        return targets.copy(), 0.0, 0.0, brief.aversions[0]
     problem, slots, limits = _pose(
-        t, names, held, barred, request, views, correlations, fees, mandate, len(memory)
+        t, names, held, barred, brief, views, correlations, fees, mandate, len(memory)
     )
     multipliers = memory[slots]
-    weights, missed, aversion = solve_for_risk(problem, request.aversions, request.risks, multipliers)
+    weights, missed, aversion = solve_for_risk(problem, brief.aversions, brief.risks, multipliers)
     memory[slots] = multipliers
     for k in range(problem.factors, len(missed)):
         gave_way[limits[k]] |= missed[k] > _MET
@@ -112,7 +112,7 @@ def _pose(
     names: Array,
     holdings: Array,
     barred: Array,
-    request: Request,
+    brief: Brief,
     views: Views,
     correlations: Correlations,
     fees: Fees,
@@ -129,7 +129,7 @@ def _pose(
     for j, i in enumerate(names):
         mu[j] = views.mu[t, i] if abs(views.mu[t, i]) < np.inf else 0.0
         benchmark[j] = mandate.benchmark[t, i] if long_only else 0.0
-    benchmark *= request.invested / max(benchmark.sum(), 1e-300)
+    benchmark *= brief.invested / max(benchmark.sum(), 1e-300)
     fit = t // correlations.refit
     factors, styles = correlations.factors[fit], len(mandate.styles)
     sectors = np.unique(mandate.sectors[t][names]) if len(mandate.sectors) else np.empty(0, np.int16)
@@ -149,22 +149,22 @@ def _pose(
     goals, limits, slots = np.zeros(count + 2), np.full(count + 2, _NEUTRALITY), np.arange(count + 2)
     for k in range(count if long_only else 0):
         goals[k] = dot(columns[k], benchmark)
-    goals[-2], goals[-1] = mandate.max_gross, min(request.turnover, _NO_LIMIT)
+    goals[-2], goals[-1] = mandate.max_gross, min(brief.turnover, _NO_LIMIT)
     limits[factors], limits[-2], limits[-1] = _NET, _GROSS, _TURNOVER
     slots[factors:] += correlations.loadings.shape[2] - factors
     slots[count - len(sectors) : count] += sectors + 1 - np.arange(len(sectors))
     slots[-2], slots[-1] = memory_size - 2, memory_size - 1
-    unit = max(10 * np.abs(mu).max(), request.aversions[0] * specific.max(), fees.round_trip[t])
+    unit = max(10 * np.abs(mu).max(), brief.aversions[0] * specific.max(), fees.round_trip[t])
     penalties = np.array([unit * _PENALTIES[limit] for limit in limits])
     penalties[:factors] = np.inf
 
-    linear, impact, borrow = _costs(t, names, request.equity, views, fees)
-    if request.opening and not long_only:
+    linear, impact, borrow = _costs(t, names, brief.equity, views, fees)
+    if brief.opening and not long_only:
         # A book is held for many horizons. At full costs a faint mu would take months to build one.
         linear *= min(
             max(_OPENING_COST * np.abs(mu).sum() / (linear.sum() + 1e-300), _LEAST_OPENING_SHARE), 1.0
         )
-    lower, upper = _bounds(t, names, held, benchmark, barred, request.equity, views, fees, mandate)
+    lower, upper = _bounds(t, names, held, benchmark, barred, brief.equity, views, fees, mandate)
     arrays = mu, specific, benchmark, held, linear, impact, borrow, lower, upper
     return Problem(*arrays, columns, factors, goals, penalties), slots, limits
 
