@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
+from reports import held
 
 import bfx
 from bfx.cli import bfx as command
@@ -54,6 +55,11 @@ def test_only_the_settings_that_differ_are_listed(folders: list[str]) -> None:
     assert comparison.warnings == []
     assert comparison.summary["verdict"].iloc[1] == "worse"
     assert "dear did worse than base" in repr(comparison)
+
+
+def test_supplied_weights_do_not_differ_in_the_training_that_they_lack(runs: dict[str, bfx.Result]) -> None:
+    listed = set(bfx.compare(runs["base"], held(60, 1)).settings["setting"])
+    assert "weights" in listed and not listed & {"model", "device", "leak_ic"}
 
 
 def test_the_gain_is_the_one_that_the_controls_report(runs: dict[str, bfx.Result]) -> None:

@@ -114,4 +114,5 @@ def differing_settings(manifests: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
     steps = pd.Series([" + ".join(manifest.get("steps", ())) or None for manifest in manifests], dtype="str")
     if len({manifest["format_version"] for manifest in manifests}) > 1:
         rows["steps"] = steps  # A strategy's name may have meant others in an earlier release.
-    return rows.loc[:, rows.nunique(dropna=False) > 1]
+    replaced = rows.columns.isin(_REPLACED_BY["weights"])  # Lacking one of these is no difference.
+    return rows.loc[:, rows.nunique().where(replaced, rows.nunique(dropna=False)) > 1]
