@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
+from bfx.data.forecast_file import read_forecasts
 from bfx.data.readers import ReadOptions, read_weights
-from bfx.data.readers.keyed import read_forecasts
 from bfx.errors import BfxError
 
 NAN = np.nan

@@ -10,9 +10,9 @@ from bfx.data.as_of import Placement, place
 from bfx.data.calendar import LONGEST_ABSENCE, LONGEST_BREAK, in_days
 from bfx.data.checks import unread_problems
 from bfx.data.checks.problems import problem_rows
+from bfx.data.forecast_file import read_forecasts
 from bfx.data.panel import Panel
 from bfx.data.readers import Keyed, read_weights
-from bfx.data.readers.keyed import read_forecasts
 from bfx.engine.forecast.forecast import GAUSSIAN, Forecast
 from bfx.engine.targets import Targets
 from bfx.errors import BfxError

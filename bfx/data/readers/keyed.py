@@ -19,9 +19,6 @@ from bfx.kernels import Array
 
 UNDATED = "2000-01-03"
 _EMPTY_FLAGS = {"is_st": False, "shortable": True}  # What an empty cell means
-_FORECASTS = Request(
-    ("score", "mu", "sigma", "sigma_epistemic"), wide="score", needed="mu and sigma, or score"
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,31 +36,13 @@ class Keyed:
 
 def read_weights(source: Source, options: ReadOptions = DEFAULT_OPTIONS) -> Keyed:
     """With `weight`, which a wide table holds."""
-    return _read(source, Request(("weight",), wide="weight"), options)
-
-
-def read_forecasts(source: "Source | pd.Series[float]", options: ReadOptions = DEFAULT_OPTIONS) -> Keyed:
-    """With `mu`, `sigma` and perhaps `sigma_epistemic`, or else `score` alone, which a wide table holds."""
-    if isinstance(source, pd.Series):  # As a Qlib model's predict gives
-        source = source.to_frame("score")
-    table = _read(source, _FORECASTS, options)
-    if {"mu", "sigma"} <= set(table.columns) and not (
-        "score" in table.columns and "score" in options.columns
-    ):
-        return replace(table, columns={name: own for name, own in table.columns.items() if name != "score"})
-    if "score" in table.columns:
-        return replace(table, columns={"score": table.columns["score"]})
-    lacking = "sigma" if "mu" in table.columns else "mu"
-    raise BfxError(
-        f"{name_of(source)}: No column holds {lacking}. It needs date, asset, and either mu and sigma, or "
-        f"score. Name another header with --column {lacking}=HEADER, or with --column score=HEADER."
-    )
+    return read_keyed(source, Request(("weight",), wide="weight"), options)
 
 
 def read_holdings(source: Source, options: ReadOptions = DEFAULT_OPTIONS) -> Keyed:
     """A table of assets with their `shares` or `weight`. It needs no date column."""
     try:
-        return _read(source, Request(("shares", "weight"), wide=None, date=UNDATED), options)
+        return read_keyed(source, Request(("shares", "weight"), wide=None, date=UNDATED), options)
     except BfxError as error:
         raise BfxError(str(error).replace(f" on {UNDATED}", "")) from None
 
@@ -76,10 +55,10 @@ def read_columns(
     stem = bare_name(Path(name_of(source)))
     if request.matches(stem) or stem in roles:  # A wide table is one column, named after its file.
         request = replace(request, wide=stem)
-    return _read(source, request, options)
+    return read_keyed(source, request, options)
 
 
-def _read(source: Source, request: Request, options: ReadOptions) -> Keyed:
+def read_keyed(source: Source, request: Request, options: ReadOptions) -> Keyed:
     with errors_naming(name_of(source)):
         rows = read_rows(source, request, options)
         wanted = {**rows.columns, **rows.extras}

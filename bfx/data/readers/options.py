@@ -23,9 +23,7 @@ class ReadOptions:
     decimal: str | None = None
     sheet: str | None = None
     universe: str | None = None  # The name of an instruments file in a Qlib folder.
-    groups: frozenset[str] = (
-        frozenset()
-    )  # No flag: what formulas neutralise by, in lower case. It may be text.
+    groups: frozenset[str] = frozenset()  # No flag: the columns that formulas neutralise by, in lower case
 
     @property
     def delimiter(self) -> str | None:

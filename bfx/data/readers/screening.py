@@ -1,4 +1,4 @@
-"""Tidy that get no cell: captions, rows without a date or an asset, other series and duplicates."""
+"""Rows that get no cell: captions, rows without a date or an asset, other series and duplicates."""
 
 import re
 from collections.abc import Callable
