@@ -27,7 +27,7 @@ class Dataset:
     dates: Array  # (row,) int32
     risk: Array  # (row, feature) int8: inputs of the noise head
     volatility: Array  # (row,) trailing, over the horizon
-    unit: Array  # (row,) the return that one unit of label stands for, up to a slope
+    unit: Array  # (row,) the date's typical volatility: what a label of 1 stands for, up to a slope
     bars: tuple[Array, ...]  # As `bar_shapes` gives them, if a model reads them
     # From here on, a date's values are known only once its labels have matured.
     realized: Array  # (row,)
@@ -44,7 +44,7 @@ class Dataset:
         members, bars, dates = panel.members, Bars(panel), table.dates()
         volatility, realized = trailing_volatility(bars, timing.horizon), timing.realized(panel)
         own = volatility[members]
-        unit = np.sqrt(own * typical_value(volatility)[dates, 0])
+        unit = typical_value(volatility)[dates, 0]
         label = labels(bars, np.where(fillable, realized, np.float32("nan")), volatility)[members]
         order = _by_volatility(own, table.ranks, table.offsets)
         labelled = order[np.isfinite(label[order])]

@@ -17,10 +17,9 @@ _CLIP = 4.0
 
 def labels(bars: Bars, returns: Array, volatility: Array) -> Array:
     """(date, asset) with mean 0 and variance 1 on each date. NaN where `returns` is."""
-    # Halfway between raw returns, which rank best, and volatility-scaled ones, which trade best.
-    scaled = _less_shared(bars, returns, volatility) / np.sqrt(volatility)
+    own = _less_shared(bars, returns, volatility)
     # Ranks are steady, and sizes are what is earned: the label is half of each.
-    return cs_zscore(cs_zscore(cs_rank(scaled)) + cs_zscore(np.clip(cs_zscore(scaled), -_CLIP, _CLIP)))
+    return cs_zscore(cs_zscore(cs_rank(own)) + cs_zscore(np.clip(cs_zscore(own), -_CLIP, _CLIP)))
 
 
 def _less_shared(bars: Bars, returns: Array, volatility: Array) -> Array:

@@ -40,7 +40,7 @@ def from_scores(scores: Array, first: int, bars: Bars, timing: Timing, fillable:
     outcomes = timing.realized(panel)
     noise, degrees, volatility = _learnt_noise(rows, outcomes, bars, timing)
     noise += 0 * standing
-    expected = standing * np.sqrt(noise * typical_value(noise))  # The unit that bfx's own models use
+    expected = standing * np.sqrt(noise * typical_value(noise))  # Halfway between returns and sigmas
     # Weighted least squares of outcomes on the ranks, over the names that could have been traded
     earned = np.where(fillable[rows], outcomes[rows] / noise, np.nan)
     x, y = expected / noise + 0 * earned, np.clip(earned, -_LARGEST_OUTCOME, _LARGEST_OUTCOME)

@@ -40,7 +40,7 @@ class _Process(Trained):
         network = self.network(episodes)
         batches = episodes.batches(self.batch, np.random.default_rng(samples.seed))
         train(network, batches, self.steps_for(samples), self.learning_rate, self.weight_decay)
-        _, _, noise, hidden = network.predict(*episodes.reference())
+        _, noise, hidden = network.predict(*episodes.reference())
         typical = _typical_doubt(noise, self.width, samples)
         return _Fitted(network, Memory(episodes), Remoteness.fit(hidden), typical)
 
@@ -69,11 +69,8 @@ class Cnp(_Process):
 class Np(_Process):
     """A latent neural process, trained on the ELBO. The latent variable is the date's factor returns.
 
-    The epistemic part is cnp's, plus the spread of the mean under the latent prior. That spread rises with
-    the name's exposures, whichever way they point.
+    No amount of data would fix those returns, so their spread counts as noise. The epistemic part is cnp's.
     """
-
-    components: int = parameter(8, "Latent dimensions: principal components of the inputs", least=1, most=512)
 
     def network(self, episodes: Episodes) -> "PanelProcess":
         from bfx.engine.forecast.networks.panel_processes import LatentPanelProcess
@@ -146,5 +143,5 @@ class _Fitted:
     typical: float  # The epistemic variance at a remoteness of 1
 
     def predict(self, rows: Query) -> Prediction:
-        mean, latent, noise, hidden = self.network.predict(rows.x[None], self.memory.bands(rows))
-        return Prediction(mean, np.sqrt(latent + self.typical * self.remoteness.of(hidden)), noise)
+        mean, noise, hidden = self.network.predict(rows.x[None], self.memory.bands(rows))
+        return Prediction(mean, np.sqrt(self.typical * self.remoteness.of(hidden)), noise)

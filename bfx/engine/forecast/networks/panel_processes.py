@@ -47,18 +47,17 @@ class PanelProcess(Network):
         return 0.0, torch.zeros_like(exposures[..., 0])
 
     @torch.no_grad()
-    def predict(self, x: Array, bands: Array) -> tuple[Array, Array, Array, Array]:
-        """Mean, latent variance and noise deviation, each (row,), and the (row, unit) first hidden layer."""
+    def predict(self, x: Array, bands: Array) -> tuple[Array, Array, Array]:
+        """The label's mean and deviation, each (row,), and the (row, unit) first hidden layer."""
         inputs, context = self.tensor(x), self.tensor(bands)
         exposures = inputs @ self.basis
         readings = self.read(exposures, context)
         hidden = self.decoder.hidden(inputs, readings)
         label = self.decoder.output(hidden, readings)
         shift, variance = self.latent_effect(exposures, context)
-        mean, variance, noise, hidden = (
-            part.flatten(0, 1) for part in (label.mean + shift, variance, label.deviation, hidden)
-        )
-        return mean.cpu().numpy(), variance.cpu().numpy(), noise.cpu().numpy(), hidden.cpu().numpy()
+        parts = label.mean + shift, (label.deviation.square() + variance).sqrt(), hidden
+        mean, noise, units = (part.flatten(0, 1).cpu().numpy() for part in parts)
+        return mean, noise, units
 
 
 class ConditionalPanelProcess(PanelProcess):
@@ -90,24 +89,24 @@ class AttentivePanelProcess(PanelProcess):
         return torch.cat([mean, spread], 1).mT
 
 
-class LatentPanelProcess(PanelProcess):
-    """The latent variable is the date's own factor returns, and the context sets their prior."""
+class LatentPanelProcess(ConditionalPanelProcess):
+    """Beside the direct reading, the context sets the prior of a latent: the date's own factor returns."""
 
     def __init__(self, basis: Array, bands: int, spread: Array, width: int, seed: int, device: str) -> None:
-        super().__init__(basis, 0, width, seed, device)
+        super().__init__(basis, bands, width, seed, device)
         self.spread = self.tensor(spread)
         self.persistence = nn.Parameter(torch.zeros(bands, device=self.device))
         self.log_scale = nn.Parameter(torch.zeros_like(self.spread))
         self.log_evidence = nn.Parameter(torch.zeros_like(self.spread))
 
-    def read(self, exposures: Tensor, bands: Tensor) -> Tensor:
-        return exposures[..., :0]
-
     def prior(self, bands: Tensor) -> Gaussian:
         return Gaussian(self.persistence @ self.encode(bands), self.spread * self.log_scale.exp())
 
     def loss(self, *batch: Tensor) -> Tensor:
-        """The negative ELBO per row. `own` encodes all the date's `names`, though `x` holds only some."""
+        """The negative ELBO per row, plus the surprise at the prior's mean, which is what forecasts use.
+
+        `own` encodes all the date's `names`, though `x` holds only some.
+        """
         x, y, bands, own, names = batch
         exposures, prior = x @ self.basis, self.prior(bands)
         evidence = names[:, None] * self.log_evidence.exp()
@@ -115,7 +114,11 @@ class LatentPanelProcess(PanelProcess):
         posterior = Gaussian(prior.mean + variance * evidence * (own - prior.mean), variance.sqrt())
         label = self.decoder.forward(x, self.read(exposures, bands))
         shift = (exposures * posterior.draw(self.generator)[:, None]).sum(-1)
-        return label.surprise(y - shift).mean() + (posterior.divergence(prior) / names).mean()
+        # The posterior would explain away the factors' steady returns too, so this leaves the mean alone.
+        explained = Gaussian(label.mean.detach() + shift, label.deviation)
+        bound = explained.surprise(y).mean() + (posterior.divergence(prior) / names).mean()
+        expected = (exposures * prior.mean[:, None]).sum(-1)
+        return bound + label.surprise(y - expected).mean()
 
     def latent_effect(self, exposures: Tensor, bands: Tensor) -> tuple[Tensor | float, Tensor]:
         """The mean is linear in the latent variable, so its moments need no sampling."""

@@ -23,7 +23,7 @@ class Gru(nn.Module):
 
     def forward(self, sequence: Tensor) -> Tensor:
         # Rows last: gates are then whole blocks of memory, where slices of a short axis are slow.
-        state = sequence.new_zeros(_UNITS, sequence.shape[1])
+        state = sequence.new_zeros(_UNITS, 1)
         for step in sequence:
             gates, news = _by_column(self.from_input, step.T).split(2 * _UNITS)
             own_gates, recalled = _by_column(self.from_state, state).split(2 * _UNITS)
