@@ -76,4 +76,4 @@ class Fitted:
 
 def date_means(values: Array, dates: Array) -> Array:
     """(row,) the mean over the rows of the same date."""
-    return np.asarray(np.bincount(dates, values)[dates] / np.bincount(dates)[dates])
+    return np.asarray((np.bincount(dates, values) / np.maximum(np.bincount(dates), 1))[dates])

@@ -15,6 +15,7 @@ _RANK_UNIT = 3**0.5 / RANK_STEPS  # Gives ranks a variance of 1
 _SCALING_ROWS = 4096
 _BATCHES_AT_ONCE = 4
 _RUN = 4
+_AHEAD = 64
 
 
 class Inputs(Protocol):
@@ -155,12 +156,18 @@ def _gather(
     bits = x.view(np.uint32)
     unit, clip, zero = np.float32(_RANK_UNIT), np.float32(CLIP), np.float32(0)
     for k in range(len(rows)):
+        if k % _AHEAD == 0:  # A first look at several rows, so that their waits for memory overlap.
+            for later in range(k, min(k + _AHEAD, len(rows))):
+                row, last = rows[later], factors - 1
+                ends = (
+                    ranks[row, 0] + ranks[row, last] + gaps[row, 0] + gaps[row, last // 2] + gaps[row, last]
+                )
+                x[later, 0] = ends + dates[row]
         rank, gap, ranked, widened = ranks[rows[k]], gaps[rows[k]], x[k], bits[k, factors:]
         for j in range(factors):
             ranked[j] = np.float32(rank[j]) * unit if rank[j] != MISSING_RANK else zero
         for j in range(factors):
             widened[j] = np.uint32(gap[j]) << np.uint32(16)
-    for k in range(len(rows)):
         scores, shift = x[k, factors:], shifts[dates[rows[k]]]
         for j in range(factors):
             score = (scores[j] + shift[j]) * inverse_scale[j]

@@ -20,7 +20,7 @@ from bfx.errors import BfxError
 from bfx.kernels import Array
 
 _HELD_OUT, _MOST_BLOCKS = 0.08, 10  # The most of a window's dates, and in how many blocks
-_REFERENCE_ROWS, _SLOPE_ROWS, _IMPORTANCE_ROWS = 16_384, 65_536, 256
+_REFERENCE_ROWS, _SLOPE_ROWS, _IMPORTANCE_ROWS = 8192, 32_768, 256
 _FEWEST_ROWS = 20
 
 
