@@ -10,7 +10,7 @@ from benchmarks.measuring import Row, seconds
 from bfx.engine.forecast.networks.dropout import DropoutNetwork
 from bfx.engine.forecast.networks.training import train
 
-ROWS, INPUTS, WIDTH, DROPOUT, BATCH, STEPS = 100_000, 96, 48, 0.15, 1024, 320
+ROWS, INPUTS, WIDTH, DROPOUT, BATCH, STEPS = 100_000, 96, 32, 0.08, 1024, 400
 
 
 def plain_passes(network: DropoutNetwork, x: torch.Tensor, passes: int) -> torch.Tensor:
@@ -35,7 +35,7 @@ def measure() -> Iterator[Row]:
 
     def fit() -> None:
         networks.append(DropoutNetwork(INPUTS, WIDTH, DROPOUT, seed=0))
-        train(networks[-1], samples.batches(BATCH, np.random.default_rng(0)), STEPS, 5e-3, 1.0)
+        train(networks[-1], samples.batches(BATCH, np.random.default_rng(0)), STEPS, 8e-3, 0.6)
 
     # Each weight is used forwards, for its gradient and, except in the first layer, for its input's.
     operations = 2 * BATCH * STEPS * (2 * INPUTS * WIDTH + 3 * (WIDTH + 1) * WIDTH // 2)

@@ -39,9 +39,9 @@ class Column:
 
 
 def test_the_manuals_label():
-    returns, volatility = np.float32([[0.06, 0.01, -0.02, -0.05]]), np.float32([[0.09, 0.04, 0.04, 0.04]])
+    returns, volatility = np.float32([[0.12, 0, -0.01, -0.11]]), np.float32([[0.09, 0.04, 0.04, 0.04]])
     bars = bfx.Bars(bfx.read_panel(random_walks(4, 3, 0)))
-    assert labels(bars, returns, volatility)[0] == approx([1.34, 0.45, -0.45, -1.34], abs=0.005)
+    assert labels(bars, returns, volatility)[0] == approx([1.42, 0.23, -0.29, -1.36], abs=0.005)
 
 
 def test_labels_lose_most_of_what_a_sector_shares():

@@ -57,7 +57,7 @@ class Trained(Noisy):
 
     steps: int | None = parameter(
         None,
-        "Gradient steps per window (default: 320, or up to 1,000 on short horizons)",
+        "Gradient steps per window (default: 400, or up to 1,000 on short horizons)",
         least=1,
         most=1_000_000,
     )
@@ -65,13 +65,13 @@ class Trained(Noisy):
         8.0, "Most passes over the rows, which shortens training on small panels", above=0
     )
     batch: int = parameter(1024, "Rows per step", least=2, most=65_536)
-    learning_rate: float = parameter(5e-3, "Peak step size of AdamW", above=0)
-    weight_decay: float = parameter(1.0, "Decoupled weight decay", least=0)
-    width: int = parameter(48, "Units in the first hidden layer", least=2, most=2048)
+    learning_rate: float = parameter(8e-3, "Peak step size of AdamW", above=0)
+    weight_decay: float = parameter(0.6, "Decoupled weight decay", least=0)
+    width: int = parameter(32, "Units in the first hidden layer", least=2, most=2048)
 
     def steps_for(self, samples: Samples) -> int:
         # Short labels overlap less, so the same rows have more to teach.
-        steps = self.steps or min(max(1920 // samples.maturity, 320), 1000)
+        steps = self.steps or min(max(2400 // samples.maturity, 400), 1000)
         return min(steps, max(round(self.epochs * len(samples) / self.batch), _FEWEST_STEPS))
 
 
@@ -88,7 +88,7 @@ class WithBackbone(Trained):
     def steps_for(self, samples: Samples) -> int:
         """A step that reads bars costs three plain ones, so by default there are fewer."""
         steps = super().steps_for(samples)
-        return steps if self.steps or self.backbone == "mlp" else min(steps, max(round(0.7 * steps), 240))
+        return steps if self.steps or self.backbone == "mlp" else min(steps, max(round(0.6 * steps), 240))
 
     @property
     def steps_in_sequence(self) -> int:

@@ -32,7 +32,7 @@ class McDropout(WithBackbone):
     part therefore takes its mean size from that spread, and its shape from the first layer's remoteness.
     """
 
-    dropout: float = parameter(0.15, "Share of hidden units dropped", above=0, most=0.9)
+    dropout: float = parameter(0.08, "Share of hidden units dropped", above=0, most=0.9)
     epistemic: Literal["distance", "dropout"] = parameter(
         "distance", "Rises away from the training data, or is the plain spread over masks"
     )
@@ -63,7 +63,7 @@ class Ensemble(WithBackbone):
     """Perceptrons from different starts and batches. The epistemic part is their disagreement."""
 
     members: int = parameter(4, "Networks", least=2, most=100)
-    dropout: float = parameter(0.15, "Share of hidden units dropped in training", least=0, most=0.9)
+    dropout: float = parameter(0.08, "Share of hidden units dropped in training", least=0, most=0.9)
 
     def fit(self, samples: Samples) -> Predictor:
         seeds = np.random.SeedSequence(samples.seed).generate_state(self.members)
