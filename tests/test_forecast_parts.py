@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from markets import QUICK, random_walks, small_market, stacked, wide
+from markets import QUICK, bar_table, random_walks, small_market, stacked, wide
 
 import bfx
 from bfx.engine.forecast.importance import importance
@@ -219,3 +219,11 @@ def test_novelty_is_not_volatility():
     )
     found = bfx.backtest((1 + walks).cumprod(), **DAILY).diagnostics.set_index("metric")["value"]
     assert abs(found["novelty_vs_volatility"]) < 0.1 < found["sigma_epistemic_vs_volatility"]
+
+
+def test_the_first_dates_inflate_neither_sigma_nor_novelty():
+    """They have no volatility and no slow factors, and a monthly panel's windows never leave them behind."""
+    table = bar_table(60, 110, freq="ME", start="2005-01-31", noise=0.06)
+    yearly = bfx.backtest(table, model="ridge", strategy="mu").forecasts.resample("YE", on="date")
+    assert yearly["sigma"].mean().to_numpy() == approx(0.06, rel=0.06)
+    assert yearly["novelty"].mean().to_numpy() == approx(1, abs=0.15)

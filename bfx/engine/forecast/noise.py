@@ -20,6 +20,7 @@ _MOST_FEATURES = 256  # The fit's time grows with their square.
 _SLOPE_DEGREES = 8  # Lighter tails than returns have, so that slopes heed the large moves that intervals miss
 _DATES, _ROWS = 756, 24_576  # The latest dates, and the rows drawn from them
 _GROUPS, _ROWS_PER_GROUP = 24, 200
+_UNMEASURED = 0.01  # Of the usual volatility
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,8 @@ def fit_return_noise(
     seen = seen[np.isfinite(data.realized[seen])]
     if len(seen) < _ROWS_PER_GROUP:
         seen = data.labelled[data.labels_before(start) : data.labels_before(matured)]
+    # The data's first date has no past to measure volatility on. Its rows would pass for enormous moves.
+    seen = seen[data.unit[seen] > _UNMEASURED * data.unit[seen].mean()]
     seen = seen[np.sort(np.random.default_rng(0).choice(len(seen), min(_ROWS, len(seen)), replace=False))]
     centres = None
     if by_group:

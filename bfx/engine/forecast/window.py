@@ -93,7 +93,7 @@ def forecast_window(model: Model, data: Dataset, window: Window, device: str = "
 def _split(when: Array, matured: int, horizon: int) -> tuple[Array, Array]:
     """Which of the labels dated before `matured` are held out, and which are trained on.
 
-    Held-out blocks are spread evenly from the oldest date on. Labels that overlap theirs go unused.
+    Held-out blocks are spread evenly over the dates. Labels that overlap theirs go unused.
     """
     starts = np.searchsorted(when, np.arange(matured + 1, dtype=when.dtype))
     dates = np.flatnonzero(np.diff(starts))
@@ -101,8 +101,8 @@ def _split(when: Array, matured: int, horizon: int) -> tuple[Array, Array]:
     budget = max(int(_HELD_OUT * len(dates)), 1)
     blocks = min(max(budget // (4 * horizon), 1), _MOST_BLOCKS)
     length = min(budget // blocks, max(2 * horizon, 8))
-    # The oldest dates lack the slow factors, so they are the choice only when there is one block.
-    for place in ((np.arange(blocks) + 0.5 * (blocks > 1)) * len(dates) / blocks).astype(int):
+    # Never the oldest dates: they lack the slow factors, and beside them every later date would be novel.
+    for place in ((np.arange(blocks) + 0.5) * len(dates) / blocks).astype(int):
         if len(block := dates[place : place + length]):
             held[block], spent[max(block[0] - horizon + 1, 0) : block[-1] + horizon] = True, True
     chosen, kept = (np.flatnonzero(np.repeat(mask, np.diff(starts))) for mask in (held, ~spent))
