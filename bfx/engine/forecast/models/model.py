@@ -85,11 +85,6 @@ class WithBackbone(Trained):
     bars: int = parameter(20, "Recent bars that a gru or transformer reads", least=1, most=256)
     patch: int = parameter(5, "Bars that make one step of their sequence", least=1, most=256)
 
-    def steps_for(self, samples: Samples) -> int:
-        """A step that reads bars costs three plain ones, so by default there are fewer."""
-        steps = super().steps_for(samples)
-        return steps if self.steps or self.backbone == "mlp" else min(steps, max(round(0.6 * steps), 240))
-
     @property
     def steps_in_sequence(self) -> int:
         return -(-self.bars // self.patch)

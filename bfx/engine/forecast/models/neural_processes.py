@@ -22,7 +22,6 @@ _CONTEXTS_PER_WINDOW = 4  # With fewer that do not overlap, training cannot tell
 
 @dataclass(frozen=True)
 class _Process(Trained):
-    steps: int = parameter(250, "Gradient steps per window", least=1, most=1_000_000)
     memory: int = parameter(
         32, "Matured bars in the context, up to a quarter of the window", least=1, most=4096
     )
@@ -67,7 +66,7 @@ class Cnp(_Process):
 
 @dataclass(frozen=True)
 class Np(_Process):
-    """A latent neural process, trained on the ELBO. The latent variable is the date's factor returns.
+    """A latent neural process: cnp, with a latent variable for the surprise in the date's factor returns.
 
     No amount of data would fix those returns, so their spread counts as noise. The epistemic part is cnp's.
     """

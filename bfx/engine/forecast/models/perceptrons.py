@@ -65,6 +65,11 @@ class Ensemble(WithBackbone):
     members: int = parameter(4, "Networks", least=2, most=100)
     dropout: float = parameter(0.08, "Share of hidden units dropped in training", least=0, most=0.9)
 
+    def steps_for(self, samples: Samples) -> int:
+        """A step that reads bars costs four plain ones. Averaging makes up for taking fewer."""
+        steps = super().steps_for(samples)
+        return steps if self.steps or self.backbone == "mlp" else min(steps, max(round(0.6 * steps), 240))
+
     def fit(self, samples: Samples) -> Predictor:
         seeds = np.random.SeedSequence(samples.seed).generate_state(self.members)
         networks = [_trained(self, samples, self.dropout, int(seed)) for seed in seeds]

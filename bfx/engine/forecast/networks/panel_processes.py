@@ -42,9 +42,9 @@ class PanelProcess(Network):
         x, y, bands = batch[:3]
         return self.decoder.forward(x, self.read(x @ self.basis, bands)).surprise(y).mean()
 
-    def latent_effect(self, exposures: Tensor, bands: Tensor) -> tuple[Tensor | float, Tensor]:
-        """The mean and variance, (date, name), of what a latent variable adds to the decoder's mean."""
-        return 0.0, torch.zeros_like(exposures[..., 0])
+    def latent_variance(self, exposures: Tensor, bands: Tensor) -> Tensor | float:
+        """(date, name) what a latent variable adds to the decoder's variance."""
+        return 0.0
 
     @torch.no_grad()
     def predict(self, x: Array, bands: Array) -> tuple[Array, Array, Array]:
@@ -54,8 +54,8 @@ class PanelProcess(Network):
         readings = self.read(exposures, context)
         hidden = self.decoder.hidden(inputs, readings)
         label = self.decoder.output(hidden, readings)
-        shift, variance = self.latent_effect(exposures, context)
-        parts = label.mean + shift, (label.deviation.square() + variance).sqrt(), hidden
+        variance = self.latent_variance(exposures, context)
+        parts = label.mean, (label.deviation.square() + variance).sqrt(), hidden
         mean, noise, units = (part.flatten(0, 1).cpu().numpy() for part in parts)
         return mean, noise, units
 
@@ -90,17 +90,19 @@ class AttentivePanelProcess(PanelProcess):
 
 
 class LatentPanelProcess(ConditionalPanelProcess):
-    """Beside the direct reading, the context sets the prior of a latent: the date's own factor returns."""
+    """The latent variable is the surprise in the date's factor returns. The context sets its spread."""
 
     def __init__(self, basis: Array, bands: int, spread: Array, width: int, seed: int, device: str) -> None:
         super().__init__(basis, bands, width, seed, device)
         self.spread = self.tensor(spread)
-        self.persistence = nn.Parameter(torch.zeros(bands, device=self.device))
+        self.unrest = nn.Parameter(torch.zeros(bands, device=self.device))
         self.log_scale = nn.Parameter(torch.zeros_like(self.spread))
         self.log_evidence = nn.Parameter(torch.zeros_like(self.spread))
 
     def prior(self, bands: Tensor) -> Gaussian:
-        return Gaussian(self.persistence @ self.encode(bands), self.spread * self.log_scale.exp())
+        stir = self.unrest @ (bands.square().sum(-1, keepdim=True) - 1).clamp(max=3)
+        deviation = self.spread * (self.log_scale + stir).exp()
+        return Gaussian(torch.zeros_like(deviation), deviation)
 
     def loss(self, *batch: Tensor) -> Tensor:
         """The negative ELBO per row, plus the surprise at the prior's mean, which is what forecasts use.
@@ -111,16 +113,14 @@ class LatentPanelProcess(ConditionalPanelProcess):
         exposures, prior = x @ self.basis, self.prior(bands)
         evidence = names[:, None] * self.log_evidence.exp()
         variance = 1 / (prior.deviation**-2 + evidence)
-        posterior = Gaussian(prior.mean + variance * evidence * (own - prior.mean), variance.sqrt())
+        posterior = Gaussian(variance * evidence * own, variance.sqrt())
         label = self.decoder.forward(x, self.read(exposures, bands))
         shift = (exposures * posterior.draw(self.generator)[:, None]).sum(-1)
         # The posterior would explain away the factors' steady returns too, so this leaves the mean alone.
         explained = Gaussian(label.mean.detach() + shift, label.deviation)
         bound = explained.surprise(y).mean() + (posterior.divergence(prior) / names).mean()
-        expected = (exposures * prior.mean[:, None]).sum(-1)
-        return bound + label.surprise(y - expected).mean()
+        return bound + label.surprise(y).mean()
 
-    def latent_effect(self, exposures: Tensor, bands: Tensor) -> tuple[Tensor | float, Tensor]:
-        """The mean is linear in the latent variable, so its moments need no sampling."""
-        prior = self.prior(bands)
-        return (exposures * prior.mean[:, None]).sum(-1), exposures.square() @ prior.deviation.square()
+    def latent_variance(self, exposures: Tensor, bands: Tensor) -> Tensor | float:
+        """The label is linear in the latent variable, so this needs no sampling."""
+        return (exposures.square() * self.prior(bands).deviation.square()[:, None]).sum(-1)
