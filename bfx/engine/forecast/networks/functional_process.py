@@ -44,7 +44,7 @@ class FunctionalProcess(Network):
         mean, variance = self.latent(x)
         label = self.decoder.forward(x, mean)
         doubt = self.decoder.direct.square() * variance[:, 0]
-        return label._replace(deviation=(label.deviation.square() + doubt).sqrt()).surprise(y).mean()
+        return label._replace(deviation=(label.deviation.square() + doubt).sqrt()).misfit(y)
 
     @torch.no_grad()
     def predict(self, x: Array) -> tuple[Array, Array, Array]:

@@ -11,6 +11,7 @@ from torch.nn.functional import linear, softplus
 from bfx.engine.forecast.networks.training import Network
 
 _FLOOR = 0.01  # Without one, the likelihood is unbounded wherever a point can be fitted exactly.
+NOISE_WEIGHT = 0.03
 _SOFTPLUS_OF_ONE = 0.5413
 
 
@@ -28,6 +29,14 @@ class Gaussian(NamedTuple):
     def surprise(self, y: Tensor) -> Tensor:
         """The negative log likelihood of each element, less its constant."""
         return ((y - self.mean) / self.deviation).square() / 2 + self.deviation.log()
+
+    def misfit(self, y: Tensor) -> Tensor:
+        """Squared error for the mean, and a little of the surprise for the deviation.
+
+        The likelihood alone would neglect the noisiest names, and spend the network on their noise.
+        """
+        spread = Gaussian(self.mean.detach(), self.deviation).surprise(y)
+        return ((y - self.mean).square() / 2 + NOISE_WEIGHT * spread).mean()
 
     def divergence(self, prior: "Gaussian") -> Tensor:
         """KL(self || prior), summed over the last axis."""

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from bfx.engine.forecast.networks.attention import Attention
-from bfx.engine.forecast.networks.gaussian import Decoder, Gaussian
+from bfx.engine.forecast.networks.gaussian import NOISE_WEIGHT, Decoder, Gaussian
 from bfx.engine.forecast.networks.training import Network
 from bfx.kernels import Array
 
@@ -40,7 +40,7 @@ class PanelProcess(Network):
 
     def loss(self, *batch: Tensor) -> Tensor:
         x, y, bands = batch[:3]
-        return self.decoder.forward(x, self.read(x @ self.basis, bands)).surprise(y).mean()
+        return self.decoder.forward(x, self.read(x @ self.basis, bands)).misfit(y)
 
     def latent_variance(self, exposures: Tensor, bands: Tensor) -> Tensor | float:
         """(date, name) what a latent variable adds to the decoder's variance."""
@@ -105,7 +105,7 @@ class LatentPanelProcess(ConditionalPanelProcess):
         return Gaussian(torch.zeros_like(deviation), deviation)
 
     def loss(self, *batch: Tensor) -> Tensor:
-        """The negative ELBO per row, plus the surprise at the prior's mean, which is what forecasts use.
+        """As `misfit`, with the negative ELBO per row in place of the surprise.
 
         `own` encodes all the date's `names`, though `x` holds only some.
         """
@@ -119,7 +119,7 @@ class LatentPanelProcess(ConditionalPanelProcess):
         # The posterior would explain away the factors' steady returns too, so this leaves the mean alone.
         explained = Gaussian(label.mean.detach() + shift, label.deviation)
         bound = explained.surprise(y).mean() + (posterior.divergence(prior) / names).mean()
-        return bound + label.surprise(y).mean()
+        return NOISE_WEIGHT * bound + (y - label.mean).square().mean() / 2
 
     def latent_variance(self, exposures: Tensor, bands: Tensor) -> Tensor | float:
         """The label is linear in the latent variable, so this needs no sampling."""
