@@ -113,6 +113,11 @@ def test_a_blend_follows_matured_skill_and_doubts_where_its_models_differ():
     assert rows["sigma_epistemic"].corr(good.forecasts["mu"].abs()) > 0.6
 
 
+def test_a_useless_model_gains_no_weight_by_being_loud():
+    settings = DAILY | {"factors": "f?", "jobs": 1, "model": ["ridge", Column(4)]}
+    assert bfx.backtest(planted(shocks(), 0.001), **settings).manifest["blend_weights"][1] < 0.2
+
+
 def test_a_blend_reuses_caches_shares_out_settings_and_repeats(tmp_path):
     folder = tmp_path / "a+b"
     folder.mkdir()

@@ -78,6 +78,8 @@ def _believe(
             scatter = max(xy_xy - 2 * slope * xy_xx + slope * slope * xx_xx, independent)
             variance = horizon * scatter / xx**2 * (1 + _PRIOR_DATES * horizon / count)
             weight = _SPREAD**2 / (_SPREAD**2 + variance)
-            slopes[t] = max(weight * slope + (1 - weight) * prior, _LEAST_KEPT * prior)
-            sizes[t] = slopes[t] * np.sqrt(xx / count)
+            believed, floor = weight * slope + (1 - weight) * prior, _LEAST_KEPT * prior
+            slopes[t] = max(believed, floor)
+            # The floor is no skill, or the loudest of useless signals would lead a blend.
+            sizes[t] = max(believed, min(floor, np.sqrt(variance))) * np.sqrt(xx / count)
     return slopes, sizes
