@@ -92,6 +92,11 @@ def test_no_training_label_overlaps_a_held_out_one(dates, horizon):
     assert max(held.max(), kept.max()) < dates and len(kept) > 0.8 * dates
 
 
+@pytest.mark.parametrize(("dates", "horizon"), [(10, 5), (126, 63), (60, 12)])
+def test_a_long_horizon_costs_a_short_window_one_horizon_of_labels(dates, horizon):
+    assert len(_split(np.arange(dates, dtype=np.int32), dates, horizon)[1]) >= 0.92 * dates - horizon
+
+
 def test_mu_is_to_scale_and_shrinks_smoothly_once_the_signal_dies():
     beta = np.where(np.arange(900) < 450, 0.004, 0)[:, None]
     result = bfx.backtest(planted(shocks(900), beta), factors="f?", **DAILY | {"model": Column(3), "jobs": 1})

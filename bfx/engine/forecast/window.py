@@ -22,6 +22,7 @@ from bfx.kernels import Array
 _HELD_OUT, _MOST_BLOCKS = 0.08, 10  # The most of a window's dates, and in how many blocks
 _REFERENCE_ROWS, _SLOPE_ROWS, _IMPORTANCE_ROWS = 8192, 32_768, 256
 _FEWEST_ROWS = 20
+_FEW_HORIZONS = 10  # A shorter window holds out its newest dates, where labels overlap on one side only.
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,10 @@ def _split(when: Array, matured: int, horizon: int) -> tuple[Array, Array]:
     blocks = min(max(budget // (4 * horizon), 1), _MOST_BLOCKS)
     length = min(budget // blocks, max(2 * horizon, 8))
     # Never the oldest dates: they lack the slow factors, and beside them every later date would be novel.
-    for place in ((np.arange(blocks) + 0.5) * len(dates) / blocks).astype(int):
+    places = ((np.arange(blocks) + 0.5) * len(dates) / blocks).astype(int)
+    if len(dates) < _FEW_HORIZONS * horizon:
+        places = np.array([len(dates) - length])
+    for place in places:
         if len(block := dates[place : place + length]):
             held[block], spent[max(block[0] - horizon + 1, 0) : block[-1] + horizon] = True, True
     chosen, kept = (np.flatnonzero(np.repeat(mask, np.diff(starts))) for mask in (held, ~spent))
