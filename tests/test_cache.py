@@ -60,7 +60,9 @@ def test_a_damaged_entry_is_recomputed_and_clearing_spares_other_files():
     expected, cache = bfx.backtest(small_market(), **QUICK).forecasts, bfx.Cache()
     cut, flipped, *_ = cache.entries()
     cut.write_bytes(cut.read_bytes()[:100])
-    flipped.write_bytes(flipped.read_bytes()[:500] + b"x" + flipped.read_bytes()[501:])
+    content = bytearray(flipped.read_bytes())
+    content[500] ^= 1
+    flipped.write_bytes(content)
     again = bfx.backtest(small_market(), **QUICK)
     assert again.manifest["windows_trained"] == 2 and again.forecasts.equals(expected)
     (cache.folder / "mine.forecast").write_text("mine")
