@@ -18,7 +18,6 @@ class Row(NamedTuple):
     work: str
     against: str
     figure: str
-    target: str = ""
 
 
 class Process(NamedTuple):

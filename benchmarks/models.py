@@ -1,4 +1,4 @@
-"""Every model on the same windows, over three seeds, and the verdict on each strategy.
+"""Every model on the same windows, over three seeds.
 
 python -m benchmarks.models DATA START [--late DATE] [--seeds N] [--set KEY=VALUE] [MODEL[,KEY=VALUE]...]
 """
@@ -10,7 +10,6 @@ import pandas as pd
 
 import bfx
 from bfx.engine.forecast.models import MODELS
-from bfx.strategies import STRATEGIES
 
 SEEDS = (0, 1, 2)
 VARIANTS = (
@@ -65,13 +64,6 @@ def model_row(panel: bfx.Panel, options: argparse.Namespace, name: str) -> str:
     return f"| {' | '.join(cells)} |"
 
 
-def strategy_row(panel: bfx.Panel, start: str, strategy: str) -> str:
-    results = [bfx.backtest(panel, start=start, strategy=strategy, seed=seed) for seed in SEEDS]
-    runs = pd.concat([result.summary for result in results])
-    verdicts = ", ".join(result.verdict for result in results if result.verdict)
-    return f"| `{strategy}` | {spread(runs['sharpe'], 2)} | {runs['max_drawdown'].mean():.1%} | {verdicts} |"
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data")
@@ -85,5 +77,3 @@ if __name__ == "__main__":
     bfx.backtest(refit=10_000)  # Imports and compiling stay out of the first row.
     for name in given.models or (*MODELS, *VARIANTS):
         print(model_row(prices, given, name), flush=True)
-    for name in () if given.models else (*STRATEGIES, "kelly", "sigmoid", "shrink"):
-        print(strategy_row(prices, given.start, name), flush=True)

@@ -45,7 +45,6 @@ def measure() -> Iterator[Row]:
         f"Training on one core, batches included: {rate:.0f} GFLOP/s",
         f"float32 matrix product: {peak:.0f} GFLOP/s",
         f"{rate / peak:.0%}",
-        "40%",
     )
 
     network, x = networks[-1], samples.spread(ROWS).x
@@ -59,5 +58,4 @@ def measure() -> Iterator[Row]:
         f"Dropout moments of {ROWS:,} rows: {ours:.3f} s, sigma off by {error:.1%}",
         f"50 plain passes: {theirs:.1f} s, off by {their_error:.1%}",
         f"{theirs / ours:.0f}x",
-        "100x, less error",
     )
