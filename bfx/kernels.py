@@ -67,8 +67,13 @@ def summing_kernel(function: _Function) -> _Function:
     return _compiled(function, {"reassoc", "contract"})
 
 
-def _compiled(function: _Function, liberties: set[str]) -> _Function:
-    compiled = numba.njit(nogil=True, error_model="numpy", fastmath=liberties)(function)
+def brief_kernel(function: _Function) -> _Function:
+    """A kernel that keeps the GIL, since getting it back would take longer than the work."""
+    return _compiled(function, set(), nogil=False)
+
+
+def _compiled(function: _Function, liberties: set[str], nogil: bool = True) -> _Function:
+    compiled = numba.njit(nogil=nogil, error_model="numpy", fastmath=liberties)(function)
     with suppress(RuntimeError):  # No folder can be written, so each process compiles for itself.
         cast(Any, compiled)._cache = _ForgivingCache(function)  # type: ignore[no-untyped-call]
     return cast(_Function, compiled)
@@ -81,6 +86,15 @@ def inlined(function: _Function) -> _Function:
 
 def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def side_by_side(
+    one: Callable[[], _Item], other: Callable[[], _Output], jobs: int | None = None
+) -> tuple[_Item, _Output]:
+    """Two independent pieces of work, at once where there is a second core."""
+    tasks: list[Callable[[], Any]] = [one, other]
+    first, second = in_threads(lambda task: task(), tasks, jobs)
+    return first, second
 
 
 def in_threads(

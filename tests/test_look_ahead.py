@@ -9,7 +9,14 @@ from markets import FORECASTERS, NAN, QUICK, long_table, random_walks, small_mar
 
 import bfx
 from bfx.commands.audit import scrambled
+from bfx.configuration import resolve
 from bfx.engine.forecast.timing import Timing
+from bfx.pipeline.forecast import signals
+from bfx.pipeline.process import Process
+from bfx.pipeline.start import start
+from bfx.pipeline.trade import trade
+from bfx.report.tables import forecast_table, keyed_table
+from bfx.settings import Settings
 from bfx.strategies import STEPS, STRATEGIES
 
 CUT = 275
@@ -17,12 +24,18 @@ DECIDED = ["date", "asset", "mu", "sigma", "sigma_epistemic", "novelty", "lower_
 
 
 def decisions(panel, **settings):
-    result = bfx.backtest(panel, **(QUICK | settings))
-    last = small_market().dates[CUT]
-    targets = result.positions.loc[result.positions["target"].abs() > 0, ["date", "asset", "target"]]
-    return [
-        table[table["date"] <= last].reset_index(drop=True) for table in (result.forecasts[DECIDED], targets)
-    ]
+    """The forecasts and targets up to the cut. The stages that only judge them are left out, for speed."""
+    process = Process.of(settings := resolve(Settings, QUICK | settings | {"data": panel}))
+    settings, market = start(settings, process)
+    source = signals(settings, market, process)
+    weights, evaluation = trade(settings, market, source).decisions.targets.weights, source.evaluation
+    axes = evaluation.dates, market.panel.assets
+    cells = np.nonzero(np.abs(weights) > 0)
+    tables = (
+        forecast_table(evaluation.intervals, evaluation.realized, *axes)[DECIDED],
+        keyed_table(*axes, *cells, {"target": weights[cells]}),
+    )
+    return [table[table["date"] <= small_market().dates[CUT]].reset_index(drop=True) for table in tables]
 
 
 def assert_blind_to_the_future(**settings):

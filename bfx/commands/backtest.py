@@ -1,7 +1,8 @@
 """One run, from the data to a Result."""
 
 from bfx.configuration import takes
-from bfx.pipeline.evaluate import Evaluated, evaluate
+from bfx.kernels import side_by_side
+from bfx.pipeline.evaluate import Evaluated, evaluate, forecast_scores
 from bfx.pipeline.forecast import signals
 from bfx.pipeline.process import Process
 from bfx.pipeline.start import start
@@ -30,5 +31,8 @@ def _run(settings: Settings, process: Process) -> Evaluated:
     settings, market = start(settings, process)
     source = signals(settings, market, process, rate_factors=True)
     with process.stage("trading"):
-        trading = trade(settings, market, source)
-    return evaluate(settings, market, source, trading, process)
+        # Trading keeps one core busy, and the forecasts' scores do not wait for it.
+        trading, scores = side_by_side(
+            lambda: trade(settings, market, source), lambda: forecast_scores(source), settings.jobs
+        )
+    return evaluate(settings, market, source, scores, trading, process)

@@ -36,8 +36,9 @@ class Holdings(NamedTuple):
 
     weights: Array  # (asset,) held now
     expected: Array  # (asset,) held once the orders already placed have filled
+    gross: float  # Of `expected`
     equity: float  # In units of starting equity
-    turnover: float  # Purchases plus sales so far, each over the equity of its bar
+    turnover: float  # Purchases plus sales since the policy was last asked, each over the equity of its bar
 
 
 # Decides one bar from the holdings: (asset,) weights to trade to, with NaN to leave a holding alone.

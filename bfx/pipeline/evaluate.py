@@ -11,7 +11,7 @@ import pandas as pd
 from bfx.data.checks.problems import combine
 from bfx.data.factors.operators import cs_mean
 from bfx.engine.evaluation import performance
-from bfx.kernels import Array
+from bfx.kernels import Array, side_by_side
 from bfx.pipeline.controls import NOT_USED, Trial
 from bfx.pipeline.diagnosis import diagnose
 from bfx.pipeline.forecast import Forecasts
@@ -44,18 +44,25 @@ class Evaluated:
 
 
 def evaluate(
-    settings: Settings, market: Market, source: Forecasts | Weights, trading: Trading, process: Process
+    settings: Settings,
+    market: Market,
+    source: Forecasts | Weights,
+    scores: Mapping[str, pd.DataFrame],
+    trading: Trading,
+    process: Process,
 ) -> Evaluated:
     desk, ledger, decisions = trading.desk, trading.ledger, trading.decisions
     forecasts = source if isinstance(source, Forecasts) else None
-    small, verdict = tables.empty_tables(), NOT_USED
+    small, verdict = {**tables.empty_tables(), **scores}, NOT_USED
     series = {"benchmark_return": desk.benchmark, "market_sigma": np.full(len(desk.benchmark), np.nan)}
     if forecasts:
         with process.stage("controls"):
             trial = Trial(forecasts, trading, settings.jobs)
-            verdict, small["steps"] = trial.verdict(settings.seed), trial.step_by_step()
+            verdict, small["steps"] = side_by_side(
+                lambda: trial.verdict(settings.seed), trial.step_by_step, settings.jobs
+            )
         with process.stage("evaluation"):
-            small |= _forecast_tables(forecasts, held=np.abs(decisions.targets.weights) > 0)
+            small["calibration"] = forecasts.evaluation.calibration(np.abs(decisions.targets.weights) > 0)
             small |= {"controls": verdict.controls} if verdict.word else {}
             series |= _forecast_series(forecasts) | {"leverage": decisions.leverage}
             series |= {f"control_{name.replace('-', '_')}": own for name, own in verdict.returns.items()}
@@ -91,11 +98,13 @@ def evaluate(
     )
 
 
-def _forecast_tables(forecasts: Forecasts, held: Array) -> dict[str, pd.DataFrame]:
+def forecast_scores(forecasts: Forecasts | Weights) -> dict[str, pd.DataFrame]:
+    """The tables that do not depend on what was traded."""
+    if isinstance(forecasts, Weights):
+        return {}
     evaluation = forecasts.evaluation
     of_model = {"factors": forecasts.factors, "importance": forecasts.importance}
     return {
-        "calibration": evaluation.calibration(held),
         "selective": evaluation.selective(),
         "diagnostics": evaluation.diagnostics(),
         "skill": evaluation.skill(),

@@ -57,7 +57,9 @@ def train(
             "volume, ignore the column with --column volume=."
         )
     with process.stage("labels"):
-        data = Dataset.build(panel, table, timing, fillable, any(map(bars_read_by, models)))
+        data = Dataset.build(
+            panel, table, timing, fillable, any(map(bars_read_by, models)), process.workers.jobs
+        )
     with process.stage("training"):
         windows = schedule.windows(panel.dates, timing, settings.seed)
         fits = [walk_forward(data, windows, own, process.workers, cache, process.progress) for own in chosen]

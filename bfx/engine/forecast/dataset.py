@@ -14,7 +14,7 @@ from bfx.engine.forecast.labels import labels
 from bfx.engine.forecast.recent_bars import bar_shapes
 from bfx.engine.forecast.timing import Timing
 from bfx.engine.forecast.volatility import risk_features, trailing_volatility, typical_value
-from bfx.kernels import Array, kernel
+from bfx.kernels import Array, kernel, side_by_side
 
 _CLIP = 5.0  # Of a return, in units
 
@@ -38,18 +38,31 @@ class Dataset:
 
     @classmethod
     def build(
-        cls, panel: Panel, table: FactorTable, timing: Timing, fillable: Array, with_bars: bool = False
+        cls,
+        panel: Panel,
+        table: FactorTable,
+        timing: Timing,
+        fillable: Array,
+        with_bars: bool = False,
+        jobs: int | None = 1,
     ) -> "Dataset":
         """`fillable` is (date, asset): whether that date's order could have been filled, either way."""
         members, bars, dates = panel.members, Bars(panel), table.dates()
         volatility, realized = trailing_volatility(bars, timing.horizon), timing.realized(panel)
         own = volatility[members]
         unit = typical_value(volatility)[dates, 0]
-        label = labels(bars, np.where(fillable, realized, np.float32("nan")), volatility)[members]
-        order = _by_volatility(own, table.ranks, table.offsets)
+        risk, outcomes = side_by_side(
+            lambda: risk_features(bars, volatility, timing),
+            lambda: (
+                labels(bars, np.where(fillable, realized, np.float32("nan")), volatility)[members],
+                _by_volatility(own, table.ranks, table.offsets),
+            ),
+            jobs,
+        )
+        label, order = outcomes
         labelled = order[np.isfinite(label[order])]
         shapes = bar_shapes(bars, volatility / timing.horizon**0.5) if with_bars else ()
-        known = risk_features(bars, volatility, timing), own, unit, shapes
+        known = risk, own, unit, shapes
         return cls(table, dates, *known, realized[members], order, labelled, dates[labelled], label[labelled])
 
     def with_labels_before(self, matured: int) -> "Dataset":

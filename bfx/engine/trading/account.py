@@ -8,7 +8,7 @@ from bfx.engine.costs import borrow_rate
 from bfx.engine.trading import codes, fills
 from bfx.engine.trading.fills import Orders, Rates, Tape
 from bfx.engine.trading.venue import CLOSED_OUT
-from bfx.kernels import Array, kernel
+from bfx.kernels import Array, brief_kernel, kernel
 
 BARS_DONE, ORDERS_KEPT = range(2)
 
@@ -55,20 +55,34 @@ def advance(
     return True
 
 
-@kernel
-def holdings_at(account: Account, t: int, targets: Array, tape: Tape) -> tuple[Array, Array, float]:
-    """Weights at the close of t, the same once pending orders have filled, and equity.
+@brief_kernel
+def holdings_at(
+    account: Account,
+    t: int,
+    last: tuple[int, Array],
+    targets: Array,
+    band: float,
+    tape: Tape,
+    rates: Rates,
+    records: Records,
+) -> tuple[Array, Array, float, float, float]:
+    """Enter the `last` decision's bar and orders, step on to the close of t, and give the fields of Holdings.
 
-    With a lag of 0 the account has not yet stepped through t, so its holdings are marked here.
+    With a lag of 0 the account stops short of t, so its holdings are marked here. Equity is 0 after ruin.
     """
-    done, weights = account.counts[BARS_DONE], account.shares * tape.close[t]
+    for i in range(len(last[1])):
+        targets[last[0], i] = last[1][i]
+    before, done = account.counts[BARS_DONE], t + (tape.lag > 0)
+    solvent = advance(account, done, targets, band, tape, rates, records)
+    weights = account.shares * tape.close[t]
     equity = (account.flows[done - 1, codes.EQUITY] if done else 1.0) + (weights - account.value).sum()
     weights /= equity
     expected = weights.copy()
     for placed in targets[max(t - tape.lag + 1, 0) : t]:
         for i in range(len(placed)):
             expected[i] = expected[i] if np.isnan(placed[i]) else placed[i]
-    return weights, expected, equity
+    turnover = account.flows[before:done, codes.TURNOVER].sum()
+    return weights, expected, np.abs(expected).sum(), equity if solvent else 0.0, turnover
 
 
 @kernel

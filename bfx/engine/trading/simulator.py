@@ -50,18 +50,14 @@ class SimulatedBroker:
         """After ruin the policy is asked no more."""
         tape, rates, records = _tape(self.venue, self.costs), _rates(self.costs), _new_records(0, 0, "totals")
         account, targets = _new_account(*tape.close.shape), np.full(tape.close.shape, np.nan)
-        done, turnover = 0, 0.0
+        last = 0, np.empty(0)
         for t in bars.tolist():
-            stop = t + (tape.lag > 0)
-            if not advance(account, stop, targets, float(band), tape, rates, records):
+            holdings = Holdings(*holdings_at(account, t, last, targets, float(band), tape, rates, records))
+            if holdings.equity <= 0:
                 return
-            done, turnover = stop, turnover + sum(account.flows[done:stop, codes.TURNOVER].tolist())
-            weights, expected, equity = holdings_at(account, t, targets, tape)
-            if self.last_holdings is not None and t == len(targets) - 1:
-                weights, expected, equity = self.last_holdings, self.last_holdings, 1.0
-            if equity <= 0:
-                return
-            targets[t] = policy(t, Holdings(weights, expected, equity, turnover))
+            if (given := self.last_holdings) is not None and t == len(targets) - 1:
+                holdings = Holdings(given, given, float(np.abs(given).sum()), 1.0, holdings.turnover)
+            last = t, policy(t, holdings)
 
 
 def _new_account(dates: int, assets: int) -> Account:

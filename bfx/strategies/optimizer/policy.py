@@ -55,21 +55,22 @@ class Optimizer:
         self._aversion = Aversion(views, scale, appetite.volatility is None, known.risk.halflife)
         self._last, self._gross = -1, 0.0  # Of the last decision
         self._bias, self._active, self._variance = RiskBias(known.risk.halflife), np.zeros(assets), 0.0
-        self._allowed = 0.0  # Turnover so far
+        self._credit = 0.0  # Turnover allowed less that spent
 
     def __call__(self, t: int, holdings: Holdings) -> Array:
+        self._credit -= holdings.turnover
         barred = self._stops.barred(t, holdings.weights) if self._stops else self._no_stops
         if t not in self._decisions:
             self.weights[t, barred] = 0.0
             return np.asarray(self.weights[t])
         size, by_gross = float(self._appetite.size[t]), self._appetite.volatility is None
         wanted = size if by_gross else size * self._wanted_risk(t)
-        opening = bool(np.abs(holdings.expected).sum() <= _OPENING * self._gross)
+        opening = holdings.gross <= _OPENING * self._gross
         brief = Brief(
             holdings.equity,
             size,
             opening,
-            math.inf if opening else self._turnover(t, holdings),
+            math.inf if opening else self._turnover(t),
             self._aversion.bracket(t, wanted, opening),
             (0.0, math.inf) if by_gross else (wanted * _RISK_BAND[0], wanted * _RISK_BAND[1]),
         )
@@ -96,10 +97,10 @@ class Optimizer:
             known.timing.horizon / self._bars_per_year[t] / self._bias.value
         )
 
-    def _turnover(self, t: int, holdings: Holdings) -> float:
+    def _turnover(self, t: int) -> float:
         """This decision's share of the year's limit. The first book is bought whole, and paid off later."""
         if self._appetite.turnover is None:
             return math.inf
         share = self._appetite.turnover * (t - self._last) / self._bars_per_year[t]
-        self._allowed = min(self._allowed, holdings.turnover) + share
-        return float(max(self._allowed - holdings.turnover, share / 2))
+        self._credit = min(self._credit, 0.0) + share
+        return float(max(self._credit, share / 2))
