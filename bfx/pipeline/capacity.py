@@ -31,5 +31,7 @@ def capacity_table(trading: Trading, basis: Known | Targets, jobs: int | None) -
             ledger = simulate(targets, venue, costs, "totals")
         return {"capital": capital, **brief(ledger, desk.benchmark, desk.periods)}
 
-    capitals = {10.0 ** (round(np.log10(market)) + decade) for decade in _DECADES} | ({own} if own else set())
+    capitals = [10.0 ** (round(np.log10(market)) + decade) for decade in _DECADES]
+    if own:  # It stands in for the size nearest to it.
+        capitals = [own, *(size for size in capitals if abs(np.log10(size / own)) > 0.5)]
     return pd.DataFrame(in_threads(row, sorted(capitals), jobs))
