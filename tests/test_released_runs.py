@@ -14,7 +14,7 @@ from bfx.folders import FORMAT_VERSION
 RELEASED = Path(__file__).parent / "released_runs"
 
 
-@pytest.fixture(params=[1])
+@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
 def folder(request, tmp_path):
     return shutil.copytree(RELEASED / f"format_{request.param}", tmp_path / "run")
 
@@ -60,7 +60,8 @@ def test_a_run_from_a_newer_bfx_or_a_damaged_one_is_named(folder):
         bfx.load_run(folder)
 
 
-def test_an_older_manifest_repeats_the_book_that_it_meant_and_says_what_changed(folder):
+def test_an_older_manifest_repeats_the_book_that_it_meant_and_says_what_changed(tmp_path):
+    folder = shutil.copytree(RELEASED / "format_1", tmp_path / "run")
     manifest = json.loads((folder / "manifest.json").read_text())
     manifest["settings"] |= {"strategy": "sigma-gate", "set": {"strategy.keep": 0.7}}
     (folder / "manifest.json").write_text(json.dumps(manifest))
