@@ -17,7 +17,6 @@ from bfx.engine.evaluation.tradability import (
     too_good_doubts,
     unquoted_spread_doubts,
 )
-from bfx.engine.risk.benchmark import benchmark_weights
 from bfx.engine.targets import Targets
 from bfx.kernels import Array
 from bfx.pipeline.capacity import capacity_table
@@ -39,9 +38,9 @@ def diagnose(
     ledger, desk, venue = trading.ledger, trading.desk, trading.desk.venue
     by_liquidity = None
     with process.stage("attribution"):
-        tables = dict(
-            zip(("attribution", "exposures"), attribute(ledger, venue, desk.visible.panel), strict=True)
-        )
+        benchmark = desk.benchmark_weights if ledger.long_only else None
+        attribution, exposures = attribute(ledger, venue, desk.visible.panel, benchmark)
+        tables = {"attribution": attribution, "exposures": exposures}
         gains = contributions(ledger, venue)
     with process.stage("capacity"):
         if (
@@ -87,9 +86,9 @@ def _own_profit(trading: Trading, gains: Array) -> Array:
     ledger, venue, profit = trading.ledger, trading.desk.venue, gains.astype(np.float32)
     assert ledger.trades is not None
     trades = ledger.trades
-    profit[trades.date, trades.asset] -= trades.cost / np.r_[1.0, ledger.equity[:-1]][trades.date]
+    profit[trades.date, trades.asset] -= trades.cost / ledger.opening_equity[trades.date]
     if ledger.long_only:
-        weights = shift(benchmark_weights(trading.desk.visible.panel)[venue.rows])
+        weights = shift(trading.desk.benchmark_weights)
         with np.errstate(all="ignore"):
             theirs = weights * (venue.close / shift(venue.close) - 1)
         profit -= np.nan_to_num(theirs[: len(profit)], posinf=0.0)

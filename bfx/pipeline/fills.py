@@ -1,7 +1,7 @@
 """Which returns could have been had. Models may not see the market's rules, so they are handed this."""
 
 from bfx.data.panel import Panel
-from bfx.engine.trading import china
+from bfx.engine.trading.venue import limit_blocks
 from bfx.kernels import Array
 from bfx.pipeline.defaults import timing_of
 from bfx.settings import ForecastSettings
@@ -10,6 +10,5 @@ from bfx.settings import ForecastSettings
 def fillable_of(settings: ForecastSettings, panel: Panel) -> Array:
     """(date, asset): whether the name traded on that date's fill bar, and was at neither price limit."""
     timing = timing_of(settings)
-    blocks = china.price_limit_blocks if settings.market == "cn" else china.stated_limit_blocks
-    cannot_buy, cannot_sell = blocks(panel, timing.at_open)
+    cannot_buy, cannot_sell = limit_blocks(panel, settings.market, timing.at_open)
     return timing.at_fill(panel.traded & ~cannot_buy & ~cannot_sell)

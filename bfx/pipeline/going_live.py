@@ -5,7 +5,6 @@ import pandas as pd
 
 from bfx.engine.evaluation.attribution import Characteristics, by_source
 from bfx.engine.forecast.calibration.correlation import known_mean, overlap_error
-from bfx.engine.risk.benchmark import benchmark_weights
 from bfx.engine.trading.ledger import Ledger
 from bfx.kernels import Array
 from bfx.pipeline.forecast import Forecasts
@@ -25,7 +24,7 @@ def risk_and_exposures(
     assert ledger.weights is not None
     panel, last = desk.visible.panel, slice(desk.visible.rows.stop - 1, desk.visible.rows.stop)
     volatility = desk.predicted_volatility(np.vstack([ledger.weights[:-1], book]), ledger, long_only)[-1]
-    active = book - benchmark_weights(panel)[last] * long_only
+    active = book - desk.benchmark_weights[-1:] * long_only
     exposures = Characteristics.of(panel, last).exposures(active)
     return float(volatility), by_source(panel.dates[last], exposures, "exposure")
 

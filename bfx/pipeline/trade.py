@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -44,14 +45,19 @@ class Desk:
     periods: float
     findings: Findings
 
+    @cached_property
+    def benchmark_weights(self) -> Array:
+        """(date, asset) what a long-only book's weights are measured against."""
+        return benchmark_weights(self.visible.panel)[self.visible.rows]
+
     def broker(self, costs: Costs, last_holdings: Array | None = None) -> SimulatedBroker:
         return SimulatedBroker(self.visible, costs, last_holdings)
 
     def predicted_volatility(self, weights: Array, ledger: Ledger, long_only: bool) -> Array:
         """(date,) a year, of each close's `weights`: against the benchmark if `long_only`."""
-        bars, rows = len(weights), self.venue.rows
+        bars = len(weights)
         if long_only:
-            weights = weights - benchmark_weights(self.visible.panel)[rows][:bars]
+            weights = weights - self.benchmark_weights[:bars]
         variance = self.risk.variance(weights, self.sigma, self.venue.timing.horizon)
         outcomes = judged_returns(ledger, self.benchmark)[:bars]
         return np.asarray(np.sqrt(corrected(variance, outcomes, self.risk.halflife) * self.periods))

@@ -14,7 +14,6 @@ from bfx.data.factors.factor import Bars
 from bfx.data.factors.operators import cs_demean, cs_mean, cs_sum, shift
 from bfx.data.factors.styles import style_exposures
 from bfx.data.panel import Panel
-from bfx.engine.risk.benchmark import benchmark_weights
 from bfx.engine.trading import codes
 from bfx.engine.trading.ledger import Ledger
 from bfx.engine.trading.venue import Venue
@@ -78,8 +77,10 @@ class Characteristics:
         }
 
 
-def attribute(ledger: Ledger, venue: Venue, panel: Panel) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The `attribution` and `exposures` tables. A long-only book's are relative to the benchmark's weights.
+def attribute(
+    ledger: Ledger, venue: Venue, panel: Panel, benchmark: Array | None
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The `attribution` and `exposures` tables. A long-only book's are relative to `benchmark`'s weights.
 
     `panel` describes the names as they were seen at the time.
     """
@@ -89,8 +90,8 @@ def attribute(ledger: Ledger, venue: Venue, panel: Panel) -> tuple[pd.DataFrame,
         following = np.roll(venue.close, -1, axis=0) / venue.close - 1
     following[~np.isfinite(following)] = np.nan
     earned: dict[Source, Array] = {}
-    if ledger.long_only:
-        benchmark = benchmark_weights(panel)[venue.rows][:bars]
+    if benchmark is not None:
+        benchmark = benchmark[:bars]
         weights, earned["market", "benchmark"] = (
             weights - benchmark,
             cs_sum(benchmark * following[:bars])[:, 0],
@@ -117,7 +118,7 @@ def contributions(ledger: Ledger, venue: Venue) -> Array:
         gains[bar] = shares * venue.close[bar]
     gains[1:] = np.diff(gains, axis=0)
     gains[trades.date, trades.asset] -= trades.shares * venue.fill_price[trades.date, trades.asset]
-    gains /= np.r_[1.0, ledger.equity[:-1]][:, None]
+    gains /= ledger.opening_equity[:, None]
     return np.asarray(gains)
 
 

@@ -89,7 +89,7 @@ def unquoted_spread_doubts(ledger: Ledger, venue: Venue, profit: float, periods:
         * venue.fill_price[trades.date, trades.asset]
         * (trades.reason != codes.DELISTED)
     )
-    sizes /= np.r_[1.0, ledger.equity[:-1]][trades.date]
+    sizes /= ledger.opening_equity[trades.date]
     if len(quoted := venue.frictions.half_spread):
         sizes *= quoted[trades.date, trades.asset] == 0
     # A commission that was set high may stand for the spread.

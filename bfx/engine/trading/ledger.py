@@ -35,6 +35,11 @@ class Ledger:
         return self.flows[:, EQUITY]
 
     @property
+    def opening_equity(self) -> Array:
+        """(date,) that of the close before."""
+        return np.asarray(np.r_[1.0, self.equity[:-1]])
+
+    @property
     def ruined(self) -> bool:
         return bool(self.equity[-1] <= 0)
 
@@ -56,7 +61,7 @@ class Ledger:
 
     def share_of_equity(self, money: Array) -> Array:
         """(date,) money as a fraction of the previous close's equity."""
-        return np.asarray(money / np.r_[1.0, self.equity[:-1]])
+        return np.asarray(money / self.opening_equity)
 
 
 def is_long_only(longs: float, shorts: float) -> bool:

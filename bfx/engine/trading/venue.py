@@ -61,8 +61,7 @@ class Venue:
     def status(self) -> Array:
         """uint8 bits that say why a trade cannot happen."""
         panel, at_open = self.panel, self.timing.at_open
-        blocks = china.price_limit_blocks if self.market == "cn" else china.stated_limit_blocks
-        cannot_buy, cannot_sell = blocks(panel, at_open)
+        cannot_buy, cannot_sell = limit_blocks(panel, self.market, at_open)
         unpriced = np.isnan(panel.close[self.rows])
         idle = ~unpriced & ~panel.traded[self.rows]
         if at_open:
@@ -118,3 +117,9 @@ class Venue:
                 days - fill_forward(np.where(priced, days, np.float32("nan"))) > _LONGEST_HALT[self.market]
             )
         return closed
+
+
+def limit_blocks(panel: Panel, market: str, at_open: bool) -> tuple[Array, Array]:
+    """(date, asset) where a price limit stops a purchase, and where it stops a sale."""
+    blocks = china.price_limit_blocks if market == "cn" else china.stated_limit_blocks
+    return blocks(panel, at_open)
