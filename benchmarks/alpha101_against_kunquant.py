@@ -4,20 +4,17 @@
 
 Both sides are timed in CPU seconds from arrays in memory to every alpha that both have, without compiling.
 KunQuant knows no universe, so both rank all priced names. It runs in each of its layouts, and the fastest
-counts. It has its own environment, where this file runs again with --as-kunquant: hence the late imports.
+counts. It has its own environment, where this file runs again: hence the late imports.
 """
 
-import argparse
 import re
-import subprocess
-import sys
-import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from two_pythons import main, parser_for, run_peer
 
 FIELDS = ("open", "high", "low", "close", "volume", "vwap")
 LAYOUTS = (("TS", 8), ("STs", 8), ("STs", 16))  # With the number of assets in a block. 16 needs AVX-512.
@@ -103,7 +100,7 @@ def compare(data: Path, python: Path, folder: Path) -> None:
     whole, clean = part(read, np.ones(len(read.assets), bool)), part(late, late.traded.all(axis=0))
     np.savez(folder / "whole.npz", **whole.columns)
     np.savez(folder / "clean.npz", **clean.columns)
-    subprocess.run([python.absolute(), Path(__file__).resolve(), "--as-kunquant", folder], check=True)
+    run_peer(python, folder)
     theirs, their_seconds = np.load(folder / "theirs.npz"), float(np.load(folder / "seconds.npy"))
     names = sorted(theirs)
     factors = select_factors(names, whole).factors
@@ -158,24 +155,11 @@ def _agreement(ours: np.ndarray, theirs: np.ndarray) -> float:
 
     ours, theirs = ours[CLEAN_BARS // 2 :], theirs[CLEAN_BARS // 2 :]
     both = np.isfinite(ours) & np.isfinite(theirs)
-    if (
-        np.ptp(theirs[both]) == 0
-    ):  # A counted ts_rank is never below a share, so some comparisons are constant.
+    # A counted ts_rank is never below a share, so some comparisons are constant.
+    if np.ptp(theirs[both]) == 0:
         return float(np.mean(ours[both] == theirs[both]))
     return float(spearmanr(ours[both], theirs[both]).statistic)
 
 
-def main() -> None:
-    if sys.argv[1:2] == ["--as-kunquant"]:
-        run_kunquant(Path(sys.argv[2]))
-        return
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("data", type=Path, help="daily bars with open, high, low, close and volume")
-    parser.add_argument("python", type=Path, help="an interpreter that can import KunQuant")
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        compare(arguments.data, arguments.python, Path(folder))
-
-
 if __name__ == "__main__":
-    main()
+    main(parser_for(__doc__, "KunQuant"), compare, run_kunquant)

@@ -3,19 +3,16 @@
     python benchmarks/alpha158_against_qlib.py DATA PYTHON_WITH_PYQLIB [--assets 60]
 
 Both sides are timed from files on disk to all 158 factors, on every core, without imports or compiling.
-pyqlib needs its own environment, where this file runs again with --as-qlib: hence the late imports.
+pyqlib needs its own environment, where this file runs again: hence the late imports.
 """
 
-import argparse
 import os
-import subprocess
-import sys
-import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from two_pythons import main, parser_for, run_peer
 
 RELATIVE, ABSOLUTE = 1e-4, 1e-5
 
@@ -69,7 +66,7 @@ def compare(data: Path, python: Path, assets: int | None, folder: Path) -> None:
     table[table["asset"].isin(chosen)].to_parquet(folder / "panel.parquet", index=False)
     panel = read_panel(folder / "panel.parquet")
     write_qlib_folder(panel.dates, dict(panel.columns), folder)
-    subprocess.run([python.absolute(), Path(__file__).resolve(), "--as-qlib", folder], check=True, cwd=folder)
+    run_peer(python, folder)
 
     in_threads(lambda factor: factor.compute(Bars(panel.between(0, 9))), alpha158())
     start = time.perf_counter()
@@ -96,18 +93,7 @@ def compare(data: Path, python: Path, assets: int | None, folder: Path) -> None:
     print(f"bfx is {theirs['seconds'] / (done - start):.0f} times faster")
 
 
-def main() -> None:
-    if sys.argv[1:2] == ["--as-qlib"]:
-        run_qlib(Path(sys.argv[2]))
-        return
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("data", type=Path, help="daily bars with open, high, low, close and volume")
-    parser.add_argument("python", type=Path, help="an interpreter that can import qlib")
-    parser.add_argument("--assets", type=int, help="use only this many, evenly spread")
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        compare(arguments.data, arguments.python, arguments.assets, Path(folder))
-
-
 if __name__ == "__main__":
-    main()
+    parser = parser_for(__doc__, "qlib")
+    parser.add_argument("--assets", type=int, help="use only this many, evenly spread")
+    main(parser, compare, run_qlib)

@@ -1,20 +1,16 @@
 """Gives the same formulas to bfx and to pyqlib, one for each of Qlib's operators, and compares the values.
 
-    python -m benchmarks.operators_against_qlib DATA PYTHON_WITH_PYQLIB
+    python benchmarks/operators_against_qlib.py DATA PYTHON_WITH_PYQLIB
 
-pyqlib needs its own environment, where this module runs again with --as-qlib: hence the late imports.
+pyqlib needs its own environment, where this file runs again: hence the late imports.
 """
 
-import argparse
-import subprocess
-import sys
-import tempfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-
-from benchmarks.alpha158_against_qlib import ABSOLUTE, RELATIVE, write_qlib_folder
+from alpha158_against_qlib import ABSOLUTE, RELATIVE, write_qlib_folder
+from two_pythons import main, parser_for, run_peer
 
 ASSETS = 25
 ROLLING = (
@@ -56,7 +52,7 @@ def compare(data: Path, python: Path, folder: Path) -> None:
     columns = {name: np.ascontiguousarray(values[:, kept]) for name, values in read.columns.items()}
     panel = bfx.Panel(read.dates, pd.Index([f"A{k}" for k in range(ASSETS)]), columns)
     write_qlib_folder(panel.dates, columns, folder)
-    subprocess.run([python.absolute(), "-m", __spec__.name, "--as-qlib", folder], check=True)
+    run_peer(python, folder)
     shares = {}
     for formula, theirs in zip(FORMULAS, np.load(folder / "qlib.npy"), strict=True):
         ours = compile_formula(Source(formula, formula)).compute(bfx.Bars(panel))
@@ -68,17 +64,5 @@ def compare(data: Path, python: Path, folder: Path) -> None:
     print(agreement[agreement < 1].to_string(float_format="{:.3%}".format))
 
 
-def main() -> None:
-    if sys.argv[1:2] == ["--as-qlib"]:
-        run_qlib(Path(sys.argv[2]))
-        return
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("data", type=Path, help="daily bars with open, high, low, close and volume")
-    parser.add_argument("python", type=Path, help="an interpreter that can import qlib")
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        compare(arguments.data, arguments.python, Path(folder))
-
-
 if __name__ == "__main__":
-    main()
+    main(parser_for(__doc__, "qlib"), compare, run_qlib)
