@@ -21,15 +21,15 @@ if TYPE_CHECKING:
     from bfx.engine.forecast.models.model import Model
     from bfx.strategies.step import Step
 
-    Table: TypeAlias = str | os.PathLike[str] | pd.DataFrame
-    Prices: TypeAlias = Table | Panel
-    Benchmark: TypeAlias = Table | pd.Series[float]
+    PathOrFrame: TypeAlias = str | os.PathLike[str] | pd.DataFrame
+    Prices: TypeAlias = PathOrFrame | Panel
+    Benchmark: TypeAlias = PathOrFrame | pd.Series[float]
     Factors: TypeAlias = str | Factor | Callable[..., Any] | Sequence[str | Factor | Callable[..., Any]]
     ModelChoice: TypeAlias = str | Model | type[Model] | Sequence[str | Model | type[Model]]
     Steps: TypeAlias = str | Step | Callable[..., Any] | Sequence[str | Step | Callable[..., Any]]
     Day: TypeAlias = str | date
 else:
-    Table = Prices = Benchmark = Factors = ModelChoice = Steps = Day = Any
+    PathOrFrame = Prices = Benchmark = Factors = ModelChoice = Steps = Day = Any
 
 _MOST_BARS = 1_000_000
 
@@ -64,7 +64,7 @@ class LoadSettings(DataSettings):
         None, "One more factor, as in 'gap=open/delay(close,1)'", metavar="NAME=EXPRESSION"
     )
     formulas: str | os.PathLike[str] | None = parameter(None, "A file of such formulas", metavar="FILE")
-    factor_data: Table | None = parameter(
+    factor_data: PathOrFrame | None = parameter(
         None, "More factor columns, joined as of their dates", metavar="PATH"
     )
     factor_delay: int = parameter(
@@ -117,10 +117,12 @@ class ForecastSettings(_Parameters, LoadSettings):
     model: ModelChoice = parameter(
         "mc-dropout", "A name, file.py:Name, or several joined by +", metavar="NAME"
     )
-    forecasts: Table | None = parameter(
+    forecasts: PathOrFrame | None = parameter(
         None, "Skip training: date, asset, and score or mu, sigma", metavar="PATH"
     )
-    weights: Table | None = parameter(None, "Skip the strategy too: date, asset, weight", metavar="PATH")
+    weights: PathOrFrame | None = parameter(
+        None, "Skip the strategy too: date, asset, weight", metavar="PATH"
+    )
     horizon: int | None = parameter(None, "Bars that a forecast covers (daily: 5)", least=1, most=_MOST_BARS)
     lag: int | None = parameter(None, "Bars from decision to fill (daily: 1)", least=0, most=_MOST_BARS)
     fill: Literal["close", "open"] = parameter("close", "The price at which orders fill")
@@ -197,7 +199,9 @@ class SweepSettings(Settings):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class PredictSettings(Settings):
-    holdings: Table | None = parameter(None, "What is held now: asset, and shares or weight", metavar="PATH")
+    holdings: PathOrFrame | None = parameter(
+        None, "What is held now: asset, and shares or weight", metavar="PATH"
+    )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

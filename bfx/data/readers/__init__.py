@@ -1,6 +1,6 @@
 """Files as people have them, read into date x asset arrays.
 
-source -> Table (stored columns) -> Tidy (long form, by role) -> Slots (a cell for each row) -> Panel or Keyed
+source -> Stored (as written) -> Tidy (long form, by role) -> Slots (a cell for each row) -> Panel or Keyed
 """
 
 from bfx.data.readers.keyed import Keyed, read_columns, read_holdings, read_weights

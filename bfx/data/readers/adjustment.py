@@ -48,7 +48,7 @@ def restate(bars: Columns, role: str, header: str, reader: ColumnReader, daily: 
     if role == "adj_close" and daily and basis.is_additive(bars, close):
         problems.add("additive adjustment", [f"in {header}"], refusal=_ADDITIVE)
     lost, scale = np.flatnonzero(np.isnan(close) & ~np.isnan(written)), close / written
-    problems.add("no adjusted price", [f"{header} is missing"] * len(lost), *reader.grid.keys(lost))
+    problems.add("no adjusted price", [f"{header} is missing"] * len(lost), *reader.slots.keys(lost))
     problems.notes.append(f"Prices are adjusted for dividends and splits with {header!r}.")
     for other in bars.keys() & set(SCALED_WITH_CLOSE):
         bars[other] *= scale
@@ -66,21 +66,21 @@ def _recount(bars: Columns, scale: Array, reader: ColumnReader) -> None:
 
 
 def _refuse_unusable(bars: Columns, reader: ColumnReader, daily: bool) -> None:
-    off, vendor, grid = basis.share_off_quote(bars), reader.vendor.name, reader.grid
+    off, vendor, slots = basis.share_off_quote(bars), reader.vendor.name, reader.slots
     if off > 0.1 and (vendor == "AKShare" or (daily and basis.is_additive(bars, None))):
         detail = f"amount / volume is off the prices on {off:.0%} of bars"
         refusal = f"{_ADDITIVE} The sign: {detail}. For an index, pass --column amount= to ignore it."
         reader.problems.add("additive adjustment", [detail], refusal=refusal)
-    falls = basis.unadjusted_falls(bars, grid.dates, grid.assets, vendor in ("AKShare", "CSMAR"))
-    moves = bars["close"].flat[falls] / bars["close"].flat[falls - len(grid.assets)] - 1
-    reader.problems.add("unadjusted prices", [f"{m:.1%}" for m in moves], *grid.keys(falls), _UNADJUSTED)
+    falls = basis.unadjusted_falls(bars, slots.dates, slots.assets, vendor in ("AKShare", "CSMAR"))
+    moves = bars["close"].flat[falls] / bars["close"].flat[falls - len(slots.assets)] - 1
+    reader.problems.add("unadjusted prices", [f"{m:.1%}" for m in moves], *slots.keys(falls), _UNADJUSTED)
 
 
 def _adjusted(bars: Columns, role: str, values: Array, name: str, reader: ColumnReader, daily: bool) -> Array:
     quoted = bars["close"]
     if role in RETURN_ROLES:
         steps, halts = basis.before(quoted) * (1 + values) / quoted, reader.vendor.name == "CSMAR"
-        holes = basis.after_missing_rows(steps, quoted, reader.grid.dates, of_returns=True, halts=halts)
+        holes = basis.after_missing_rows(steps, quoted, reader.slots.dates, of_returns=True, halts=halts)
         values.flat[_listed(holes, name, reader)] = np.nan
         return _from_returns(quoted, values)
     if role == "pre_close":
@@ -115,13 +115,13 @@ def _from_previous_close(quoted: Array, previous: Array, header: str, reader: Co
             f"{header!r} differs from the row before's close in {real.sum():,} of {compared:,} "
             "rows, so rows are missing and it cannot adjust prices. Pass --column pre_close= to ignore it."
         )
-    steps.flat[_listed(basis.after_missing_rows(steps, quoted, reader.grid.dates), header, reader)] = 1.0
+    steps.flat[_listed(basis.after_missing_rows(steps, quoted, reader.slots.dates), header, reader)] = 1.0
     return np.asarray(quoted * np.cumprod(np.where(np.abs(steps - 1) > basis.ROUNDING, steps, 1.0), axis=0))
 
 
 def _listed(holes: Array, header: str, reader: ColumnReader) -> Array:
     details = [f"{header} does not start at the last close, and the move stands"] * len(holes)
-    reader.problems.add("missing row", details, *reader.grid.keys(holes))
+    reader.problems.add("missing row", details, *reader.slots.keys(holes))
     return holes
 
 

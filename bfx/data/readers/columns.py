@@ -21,7 +21,7 @@ _LARGEST_TYPICAL_RETURN = 0.5
 
 
 class ColumnReader(NamedTuple):
-    grid: Slots
+    slots: Slots
     problems: Problems
     vendor: Vendor
 
@@ -62,7 +62,7 @@ class ColumnReader(NamedTuple):
     def volume(self, column: Column, lot: float) -> Array | None:
         """Shares traded, or None for a ruined column: prices are usable without it."""
         numbers, header, cells = self._parse(column, lot), column.header, column.cells
-        suspect = numbers.unreadable[self.grid.cells[numbers.unreadable] >= 0]
+        suspect = numbers.unreadable[self.slots.cells[numbers.unreadable] >= 0]
         # A spreadsheet that took volumes for money has moved their digits too.
         if not is_numeric(cells) and len(_matching(sample(cells), "[$€£¥]")):
             suspect = np.union1d(suspect, _matching(cells, "[$€£¥]"))
@@ -82,17 +82,17 @@ class ColumnReader(NamedTuple):
         values, unreadable = parse_flags(column.cells)
         self._report_unreadable(column, unreadable, "yes or no", "Use 1 and 0, or true and false.")
         values = values if values.dtype == bool else np.nan_to_num(values, copy=False, nan=blank)
-        return self.grid.scatter(values, np.float32 if np.isnan(blank) else bool, blank)
+        return self.slots.scatter(values, np.float32 if np.isnan(blank) else bool, blank)
 
     def labels(self, column: Column) -> tuple[Array, tuple[str, ...]]:
         """Positions in the sorted labels, -1 where unknown."""
         codes, labels = coded(column.cells)
         texts = as_array(as_text(labels))
-        names = sorted(set(texts[np.bincount(codes[self.grid.cells >= 0]).nonzero()]) - {""})
+        names = sorted(set(texts[np.bincount(codes[self.slots.cells >= 0]).nonzero()]) - {""})
         if len(names) > np.iinfo(np.int16).max:
             raise BfxError(f"{column.header!r} has {len(names):,} sectors. Ignore it with --column sector=.")
         positions = np.where(texts == "", -1, np.searchsorted(np.array(names, object), texts))
-        return self.grid.scatter(positions[codes], np.int16, -1), tuple(names)
+        return self.slots.scatter(positions[codes], np.int16, -1), tuple(names)
 
     def holds_groups(self, column: Column, groups: Collection[str]) -> bool:
         """Whether one of `groups` is text, and so is read as labels."""
@@ -109,37 +109,37 @@ class ColumnReader(NamedTuple):
                 raise BfxError(f"Column {some.header!r} is not numeric: {some.quote(found.unreadable)[0]}.")
             return None
         numbers, lenient = self._parse(column), self.problems.lenient
-        unreadable = np.count_nonzero(self.grid.cells[numbers.unreadable] >= 0)
+        unreadable = np.count_nonzero(self.slots.cells[numbers.unreadable] >= 0)
         if not required and lenient and self.problems.are_many(unreadable, len(column.cells)):
             self.problems.notes.append(f"Left out {some.header!r}: {unreadable:,} values are not numbers.")
             return None
         return self._scatter(column, numbers, dtype, ratios=lenient)
 
     def _parse(self, column: Column, unit: float = 1.0) -> Numbers:
-        values, rows = parse_numbers(column.cells, self.grid.decimal, unit)
+        values, rows = parse_numbers(column.cells, self.slots.decimal, unit)
         codes = _matching(column.cells.take(rows), "^[.]?[A-Za-z]$") if self.vendor.coded else rows[:0]
         return Numbers(values, np.delete(rows, codes))
 
     def _scatter(self, column: Column, numbers: Numbers, dtype: DTypeLike, ratios: bool = False) -> Array:
         """`ratios` may well be infinite in many rows, where they divide by zero."""
-        fix = f"Correct them, or pass --decimal if the decimal mark is not {self.grid.decimal!r}."
+        fix = f"Correct them, or pass --decimal if the decimal mark is not {self.slots.decimal!r}."
         self._report_unreadable(column, numbers.unreadable, "numbers", fix)
-        values = self.grid.scatter(numbers.values, dtype)
+        values = self.slots.scatter(numbers.values, dtype)
         refusal = f"{{count}} values in {column.header!r} are infinite, such as {{examples}}. Correct them."
         return self._blank("infinite value", column, values, np.isinf(values), "" if ratios else refusal)
 
     def _report_unreadable(self, column: Column, rows: Array, expected: str, fix: str) -> None:
-        if len(rows := rows[self.grid.cells[rows] >= 0]):
+        if len(rows := rows[self.slots.cells[rows] >= 0]):
             many = self.problems.are_many(len(rows), len(column.cells) - column.cells.null_count)
             refusal = f"{{count}} values in {column.header!r} are not {expected}, such as {{examples}}. {fix}"
-            keys = self.grid.keys(self.grid.cells[rows])
+            keys = self.slots.keys(self.slots.cells[rows])
             self.problems.add("unreadable value", column.quote(rows), *keys, refusal * many)
 
     def _blank(self, problem: str, column: Column, values: Array, bad: Array, refusal: str) -> Array:
         if len(cells := np.flatnonzero(bad)):
             many = self.problems.are_many(len(cells), int(np.sum(~np.isnan(values))))
             details = [f"{column.header} is {value:g}" for value in values[bad]]
-            self.problems.add(problem, details, *self.grid.keys(cells), refusal * many)
+            self.problems.add(problem, details, *self.slots.keys(cells), refusal * many)
             values[bad] = np.nan
         return values
 

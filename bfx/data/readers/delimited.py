@@ -16,7 +16,7 @@ import pyarrow.csv as arrow
 from bfx.data.memory import require_memory
 from bfx.data.readers.cells import Cells, cell_text
 from bfx.data.readers.options import ReadOptions
-from bfx.data.readers.tables import PREVIEW_ROWS, Table, find_heading, is_data
+from bfx.data.readers.tables import PREVIEW_ROWS, Stored, find_heading, is_data
 from bfx.errors import BfxError
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "gb18030", "cp1252"]
@@ -24,7 +24,7 @@ _SEPARATORS = "\t;|,"  # The comma comes last because it may be a decimal mark.
 _BLOCK_BYTES = 1 << 22
 
 
-def open_delimited(path: Path, options: ReadOptions) -> Table:
+def open_delimited(path: Path, options: ReadOptions) -> Stored:
     encoding = options.encoding or _encoding(path)
     with io.TextIOWrapper(_open(path), encoding, errors="replace", newline="") as stream:
         lines = list(islice(iter(lambda: stream.readline(4 * _BLOCK_BYTES), ""), PREVIEW_ROWS))
@@ -58,7 +58,7 @@ def open_delimited(path: Path, options: ReadOptions) -> Table:
     headers, tickers = ((row + [""] * width)[:width] if row else [] for row in (headers, tickers))
     body = [row for row in body if len(row) == width]
     notes = [] if encoding.startswith("utf") or options.encoding else [f"Read as {encoding} text."]
-    return Table(headers, tickers, lambda at: [row[at] for row in body], load, separator, notes, ragged)
+    return Stored(headers, tickers, lambda at: [row[at] for row in body], load, separator, notes, ragged)
 
 
 def _open(path: Path) -> Any:

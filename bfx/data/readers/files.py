@@ -21,7 +21,7 @@ from python_calamine import CalamineError, CalamineWorkbook
 from bfx.data.readers.cells import Cells, as_text, cell_text, from_objects, is_numeric
 from bfx.data.readers.delimited import open_delimited
 from bfx.data.readers.options import ReadOptions
-from bfx.data.readers.tables import PREVIEW_ROWS, EmptyFileError, Table, find_heading, is_data
+from bfx.data.readers.tables import PREVIEW_ROWS, EmptyFileError, Stored, find_heading, is_data
 from bfx.data.readers.vendors import names_role
 from bfx.errors import BfxError, unknown
 
@@ -37,7 +37,7 @@ _UNNAMED = re.compile(r"^(__index_level_\d+__|Unnamed: \d+(_level_\d+)?)$")
 _PAIR = re.compile(r"\('(.*)', '(.*)'\)")  # How pandas stores a layered header.
 
 
-def open_table(path: Path, options: ReadOptions) -> Table:
+def open_table(path: Path, options: ReadOptions) -> Stored:
     suffix = path.suffix.lower()
     if suffix in _UNSUPPORTED.split():
         raise BfxError(f"bfx does not read {suffix} files. Save the table as Parquet or CSV.")
@@ -71,7 +71,7 @@ def errors_naming(name: str) -> Iterator[None]:
         raise BfxError(f"{name}: Cannot be read ({str(error)[:200]}). {fix}") from error
 
 
-def _open_parquet(path: Path) -> Table:
+def _open_parquet(path: Path) -> Stored:
     metadata = pq.read_metadata(path)
     schema = metadata.schema.to_arrow_schema()
     text = [field.name for field in schema if field.type in (pa.string(), pa.large_string())]
@@ -89,12 +89,12 @@ def _open_parquet(path: Path) -> Table:
     return _table(schema.names, metadata.num_rows, load)
 
 
-def _open_feather(path: Path) -> Table:
+def _open_feather(path: Path) -> Stored:
     table = pyarrow.feather.read_table(path, memory_map=True)
     return _table(table.column_names, len(table), lambda positions: _columns(table.select(positions)))
 
 
-def _open_workbook(path: Path, options: ReadOptions) -> Table:
+def _open_workbook(path: Path, options: ReadOptions) -> Stored:
     with path.open("rb") as stream:
         book = CalamineWorkbook.from_filelike(stream)
     names = [n for n in book.sheet_names if not options.sheet or n.casefold() == options.sheet.casefold()]
@@ -108,7 +108,7 @@ def _open_workbook(path: Path, options: ReadOptions) -> Table:
         raise BfxError(f"Several sheets hold data: {', '.join([name, *others])}. Choose one with --sheet.")
     headers, tickers, start = find_heading(heads[name], options)
     body = sheets[name].to_python()[start:]
-    return Table(
+    return Stored(
         headers,
         tickers,
         lambda at: [row[at] for row in heads[name][start:]],
@@ -117,7 +117,7 @@ def _open_workbook(path: Path, options: ReadOptions) -> Table:
     )
 
 
-def open_frame(frame: pd.DataFrame) -> Table:
+def open_frame(frame: pd.DataFrame) -> Stored:
     if (layers := frame.columns.nlevels) > 2:
         raise BfxError(f"The columns have {layers} levels. Use one, or two for field and asset.")
     names = [] if isinstance(frame.index, pd.RangeIndex) else frame.index.names
@@ -135,14 +135,14 @@ def open_frame(frame: pd.DataFrame) -> Table:
     return _table(headers, len(frame), lambda positions: [cells(pd.Series(columns[at])) for at in positions])
 
 
-def _table(names: Sequence[object], rows: int, load: Callable[[list[int]], Sequence[Cells]]) -> Table:
+def _table(names: Sequence[object], rows: int, load: Callable[[list[int]], Sequence[Cells]]) -> Stored:
     if not rows or not names:
         raise EmptyFileError("There are no rows.")
     upper, lower = zip(*map(_layers, names), strict=True)
     if names_role(lower) and not names_role(upper):  # Grouped by ticker. The index has no lower layer.
         upper, lower = tuple(field or name for name, field in zip(upper, lower, strict=True)), upper
     tickers = lower if any(lower) else ()
-    return Table(upper, tickers, lambda at: as_text(load([at])[0][:PREVIEW_ROWS]).to_pylist(), load)
+    return Stored(upper, tickers, lambda at: as_text(load([at])[0][:PREVIEW_ROWS]).to_pylist(), load)
 
 
 def _layers(name: object) -> list[str]:

@@ -63,8 +63,8 @@ def read_keyed(source: Source, request: Request, options: ReadOptions) -> Keyed:
         rows = read_rows(source, request, options)
         wanted = {**rows.columns, **rows.extras}
         problems = Problems(lenient=False)
-        grid = place(rows, options, problems, 8 * len(wanted) + 2, keep_times=request.date is None)
-        reader = ColumnReader(grid, problems, rows.vendor)
+        slots = place(rows, options, problems, 8 * len(wanted) + 2, keep_times=request.date is None)
+        reader = ColumnReader(slots, problems, rows.vendor)
         columns, sectors, labelled = {}, tuple[str, ...](), list[str]()
         for name, column in wanted.items():
             values: Array | None
@@ -73,7 +73,7 @@ def read_keyed(source: Source, request: Request, options: ReadOptions) -> Keyed:
                 values, sectors = np.where(codes < 0, np.nan, codes), names if name == "sector" else sectors
                 labelled += [name, column.header]
             elif name in _EMPTY_FLAGS:
-                listed = grid.scatter(np.array(True), bool, False)
+                listed = slots.scatter(np.array(True), bool, False)
                 values = np.where(listed, reader.flags(column, blank=_EMPTY_FLAGS[name]), np.nan)
             else:
                 values = reader.values(column, np.float64, name in rows.columns or request.asks_for(name))
@@ -81,7 +81,7 @@ def read_keyed(source: Source, request: Request, options: ReadOptions) -> Keyed:
                 columns[name] = values
                 if request.asks_for(column.header):  # A factor under the user's own header, too
                     columns[column.header] = values
-        offsets = None if grid.times is None else grid.utc_offsets
+        offsets = None if slots.times is None else slots.utc_offsets
         return Keyed(
-            grid.dates, grid.assets, columns, problems.set_aside(), offsets, sectors, tuple(labelled)
+            slots.dates, slots.assets, columns, problems.set_aside(), offsets, sectors, tuple(labelled)
         )

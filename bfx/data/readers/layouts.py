@@ -16,7 +16,7 @@ from bfx.data.readers.dates import week_ends
 from bfx.data.readers.numbers import MISSING
 from bfx.data.readers.options import ReadOptions
 from bfx.data.readers.roles import EVERY_COLUMN, KEY_ROLES, Request, Roles, assign_roles
-from bfx.data.readers.tables import DATE, PREVIEW_ROWS, Table
+from bfx.data.readers.tables import DATE, PREVIEW_ROWS, Stored
 from bfx.data.readers.vendors import HEADERS, KNOWN_HEADERS, NO_VENDOR, PRICE_SOURCES, Vendor, spelling
 from bfx.errors import BfxError
 
@@ -62,7 +62,7 @@ class Origin(NamedTuple):
     in_folder: bool = False
 
 
-def lay_out(table: Table, origin: Origin, request: Request, options: ReadOptions) -> Tidy:
+def lay_out(table: Stored, origin: Origin, request: Request, options: ReadOptions) -> Tidy:
     if table.tickers:
         return _layered(table, request, options)
     roles = assign_roles(table.headers, request, options)
@@ -107,7 +107,7 @@ def end_to_end(parts: Sequence[Mapping[str, Column]], lengths: Sequence[int]) ->
     return {name: Column(header, stacked(cells[name])) for name, header in headers.items()}
 
 
-def _long(table: Table, roles: Roles, asset: str, date: str | None) -> Tidy:
+def _long(table: Stored, roles: Roles, asset: str, date: str | None) -> Tidy:
     positions = dict(roles.columns)
     if not (date and "asset" in positions):
         positions["date"] = _date_position(table, positions)
@@ -128,7 +128,7 @@ def _long(table: Table, roles: Roles, asset: str, date: str | None) -> Tidy:
     return Tidy(dates, assets, columns, extras, roles.vendor, notes, table.separator, ragged, header)
 
 
-def _wide(table: Table, date: int, role: str) -> Tidy:
+def _wide(table: Stored, date: int, role: str) -> Tidy:
     loaded = _load(table, [date, *(at for at, header in enumerate(table.headers) if header)])
     dates, days = loaded.pop(date).cells, list(filter(None, table.peek(date)))
     _refuse_repeats(column.header for column in loaded.values())
@@ -144,7 +144,7 @@ def _wide(table: Table, date: int, role: str) -> Tidy:
     return _melt(table, dates, assets, [f"Each column is one asset's {role}.", *left_out])
 
 
-def _layered(table: Table, request: Request, options: ReadOptions) -> Tidy:
+def _layered(table: Stored, request: Request, options: ReadOptions) -> Tidy:
     dated = [at for at, header in enumerate(table.headers) if spelling(header) in HEADERS["date"]]
     if len(dated) > 1:
         raise BfxError("Each asset has its own date column. Export them against a single column of dates.")
@@ -169,7 +169,7 @@ def _layered(table: Table, request: Request, options: ReadOptions) -> Tidy:
     return replace(rows, columns=columns, extras=extras, vendor=roles.vendor)
 
 
-def _melt(table: Table, dates: Cells, assets: Mapping[str, Mapping[str, Column]], notes: list[str]) -> Tidy:
+def _melt(table: Stored, dates: Cells, assets: Mapping[str, Mapping[str, Column]], notes: list[str]) -> Tidy:
     (codes, labels), count = coded(dates), len(assets)
     days = pa.DictionaryArray.from_arrays(np.tile(codes, count), labels)
     names = pa.DictionaryArray.from_arrays(np.arange(count, dtype=np.int32).repeat(len(codes)), [*assets])
@@ -177,12 +177,12 @@ def _melt(table: Table, dates: Cells, assets: Mapping[str, Mapping[str, Column]]
     return Tidy(days, names, columns, {}, NO_VENDOR, notes, table.separator, table.ragged_lines, "", count)
 
 
-def _load(table: Table, positions: list[int]) -> dict[int, Column]:
+def _load(table: Stored, positions: list[int]) -> dict[int, Column]:
     wanted = sorted(set(positions))
     return {at: Column(table.headers[at], own) for at, own in zip(wanted, table.load(wanted), strict=True)}
 
 
-def _date_position(table: Table, roles: Mapping[str, int], anywhere: bool = False) -> int:
+def _date_position(table: Stored, roles: Mapping[str, int], anywhere: bool = False) -> int:
     if "date" in roles:
         return roles["date"]
     for at, header in enumerate(table.headers):

@@ -33,7 +33,7 @@ def read_panel(
 ) -> Panel:
     """Read a file, a folder or a DataFrame of prices. A Panel is returned as it is.
 
-    `extra` holds case-insensitive patterns for other numeric columns to keep. Tidy that cannot be used are
+    `extra` holds case-insensitive patterns for other numeric columns to keep. Rows that cannot be used are
     listed in `Panel.set_aside`; with `strict`, more than a few of them are an error.
     """
     if isinstance(source, Panel):
@@ -55,8 +55,8 @@ def _panel(rows: Tidy, name: str, request: Request, options: ReadOptions, strict
     adjusted = bool(adjusters) or "raw_close" in rows.columns or rows.vendor.name == "Qlib"
     stored = sum(np.dtype(CANONICAL_DTYPES.get(role, np.float32)).itemsize for role in rows.columns)
     cell_bytes = stored + 4 * len(rows.extras) + 2 + _ADJUSTING_BYTES * len(adjusters)
-    grid = place(rows, options, problems, cell_bytes, keep_times=False)
-    reader, dates = ColumnReader(grid, problems, rows.vendor), grid.dates
+    slots = place(rows, options, problems, cell_bytes, keep_times=False)
+    reader, dates = ColumnReader(slots, problems, rows.vendor), slots.dates
     spacing = float(np.median(np.diff(dates[:64].to_numpy("M8[D]")).astype(int))) if len(dates) > 1 else 1
     labels, sectors = reader.labels(rows.columns.pop("sector")) if "sector" in rows.columns else (None, ())
     bars = _bars(rows.columns, reader, monthly=spacing >= 20)
@@ -74,8 +74,8 @@ def _panel(rows: Tidy, name: str, request: Request, options: ReadOptions, strict
     if used.any() and len(empty := dates[~used]):
         problems.notes.append(f"Left out dates without any price: {len(empty):,}, such as {empty[0].date()}.")
         dates, bars = dates[used], {role: values[used] for role, values in bars.items()}
-    notes, clock = tuple(problems.notes), (grid.utc_offsets, grid.times)
-    return Panel(dates, grid.assets, bars, sectors, name, False, notes, set_aside, *clock, adjusted=adjusted)
+    notes, clock = tuple(problems.notes), (slots.utc_offsets, slots.times)
+    return Panel(dates, slots.assets, bars, sectors, name, False, notes, set_aside, *clock, adjusted=adjusted)
 
 
 def _bars(columns: dict[str, Column], reader: ColumnReader, monthly: bool) -> Columns:

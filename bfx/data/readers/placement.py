@@ -78,14 +78,14 @@ def place(rows: Tidy, options: ReadOptions, problems: Problems, cell_bytes: int,
     cells = (rows_at * len(assets))[on_date]
     cells += columns_at.astype(np.int32)[of_asset]
     cells[~usable] = -1
-    grid = Slots(pd.DatetimeIndex(dates), pd.Index(assets, dtype=str), cells, decimal, by_day, times)
-    if np.count_nonzero(grid.scatter(np.array(True), bool, False)) < np.count_nonzero(usable):
+    slots = Slots(pd.DatetimeIndex(dates), pd.Index(assets, dtype=str), cells, decimal, by_day, times)
+    if np.count_nonzero(slots.scatter(np.array(True), bool, False)) < np.count_nonzero(usable):
         screen.drop_duplicates(cells)
-    loose = grid.assets.str.casefold().str.lstrip("0").str.rstrip(".")
+    loose = slots.assets.str.casefold().str.lstrip("0").str.rstrip(".")
     if len(alike := np.flatnonzero(loose.duplicated())):
         apart = f"Assets that differ only in case, leading zeros or a period stay apart: {len(alike):,}"
         problems.notes.append(f"{apart}, such as {' and '.join(assets[loose == loose[alike[0]]][:2])}.")
-    return grid
+    return slots
 
 
 def _tickers(labels: Cells, header: str) -> Array:

@@ -26,7 +26,7 @@ class EmptyFileError(BfxError):
 
 
 @dataclass(frozen=True)
-class Table:
+class Stored:
     """Columns by position, not yet loaded. An index or a spacer has the header ""."""
 
     headers: Sequence[str]

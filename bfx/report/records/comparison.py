@@ -15,7 +15,7 @@ _HEADLINE = (
     *("sharpe", "sharpe_error", "gross_sharpe", "annual_return", "annual_volatility", "max_drawdown"),
     *("turnover", "break_even_bps", "rank_ic", "coverage_90", "crps"),
 )
-Rows = list[tuple[Any, ...]]  # The first holds the headers.
+_Cells = list[tuple[Any, ...]]  # The first holds the headers.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -53,7 +53,7 @@ class ComparisonRecord:
         first, *others = self.summary.to_dict("records")
         return [_sentence(row, first["run"], self.measure) for row in others]
 
-    def run_rows(self) -> Rows:
+    def run_rows(self) -> _Cells:
         rows = [
             (
                 row["run"],
@@ -66,13 +66,13 @@ class ComparisonRecord:
         ]
         return [("Run", "Book", "Data", "Dates", "Folder"), *rows]
 
-    def figure_rows(self) -> Rows:
+    def figure_rows(self) -> _Cells:
         names = (*EXCESS, *_HEADLINE) if self.long_only.any() else _HEADLINE
         columns = [short_cells(row, names) for row in self.summary.to_dict("records")]
         rows = zip((FIGURES[name][0] for name in names), *columns, strict=True)
         return [("Figure", *self.summary["run"]), *rows, ("Did sigma help?", *self.summary["sigma_verdict"])]
 
-    def setting_rows(self) -> Rows:
+    def setting_rows(self) -> _Cells:
         rows = [(key, *values) for key, values in self.settings.groupby("setting", sort=False)["value"]]
         return [("Setting", *self.summary["run"]), *rows]
 

@@ -31,7 +31,7 @@ class Node:
         self.key: int = xxhash.xxh3_128_intdigest(repr((id(function), keys)).encode())
 
     def __call__(self, bars: Bars) -> Array:
-        return Evaluation(bars, [self]).value(self)
+        return _Evaluator(bars, [self]).value(self)
 
 
 @dataclass
@@ -41,11 +41,13 @@ class _Slot:
     lock: threading.Lock = field(default_factory=threading.Lock)
 
 
-class Evaluation:
+class _Evaluator:
     """Computes each distinct node once, from any number of threads, and lets it go after its last use."""
 
     def __init__(self, bars: Bars, roots: Iterable[Node]) -> None:
-        self._bars, self._slots, self._kept = bars, dict[int, _Slot](), set[int]()
+        self._bars = bars
+        self._slots: dict[int, _Slot] = {}
+        self._kept: set[int] = set()
         self._room = max(_MOST_KEPT_BYTES // (4 * bars.panel.close.size), _FEWEST_KEPT)
         waiting = list(roots)
         while waiting:
@@ -57,9 +59,8 @@ class Evaluation:
 
     def value(self, node: Node) -> Array:
         slot = self._slots[node.key]
-        with (
-            slot.lock
-        ):  # Locks are taken from the whole to its parts, so no two threads can block each other.
+        # Locks are taken from the whole to its parts, so no two threads can block each other.
+        with slot.lock:
             value = slot.value
             if value is None:
                 given = [self.value(item) if isinstance(item, Node) else item for item in node.arguments]
@@ -78,10 +79,10 @@ class Evaluation:
 def sharing(factors: Iterable[Factor], bars: Bars) -> list[Factor]:
     """The same factors for one pass over `bars`, in which formulas share what they have in common."""
     factors = list(factors)
-    evaluation = Evaluation(bars, [factor.compute for factor in factors if isinstance(factor.compute, Node)])
+    evaluator = _Evaluator(bars, [factor.compute for factor in factors if isinstance(factor.compute, Node)])
 
     def shared(factor: Factor) -> Factor:
         node = factor.compute
-        return replace(factor, compute=lambda _: evaluation.value(node)) if isinstance(node, Node) else factor
+        return replace(factor, compute=lambda _: evaluator.value(node)) if isinstance(node, Node) else factor
 
     return list(map(shared, factors))
