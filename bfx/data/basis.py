@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from bfx.data.calendar import weekdays_between
+from bfx.data.factors.operators import fill_forward
 from bfx.kernels import Array
 
 Columns = dict[str, Array]
@@ -25,13 +26,9 @@ FACTOR_KINDS = {
 _WIDEST_LIMITS = {"60": 0.1, "00": 0.1, "30": 0.2, "68": 0.2}  # By the start of an A-share's code
 
 
-def carried(values: Array) -> Array:
-    return np.asarray(pd.DataFrame(values, copy=False).ffill()) if np.isnan(values).any() else values
-
-
 def before(values: Array) -> Array:
     """The last value above each row."""
-    return np.vstack([np.full((1, values.shape[1]), np.nan), carried(values)[:-1]])
+    return np.vstack([np.full((1, values.shape[1]), np.nan), fill_forward(values)[:-1]])
 
 
 def is_split(log_steps: Array) -> Array:
@@ -84,7 +81,7 @@ def quoted_under(columns: Columns, factor: Array) -> Array | None:
     """The quoted close, if the average price shows that the close has already been multiplied by `factor`."""
     if "amount" not in columns:
         return None
-    factor, ratio = carried(factor), columns["close"] / _average_price(columns)
+    factor, ratio = fill_forward(factor), columns["close"] / _average_price(columns)
     scales = [np.ones(1), factor, factor / factor[-1]]  # None, backward (hfq) and forward (qfq)
     known = ratio * factor > 0
     misses = [np.minimum(np.abs(np.log(ratio / scale)), 0.1).sum(where=known) for scale in scales]
@@ -97,7 +94,7 @@ def factor_scale(columns: Columns, factor: Array, kind: str, daily: bool) -> tup
 
     `kind` stands unless another leaves far smaller moves on the days of splits, and fits dividends too.
     """
-    quoted, running = columns["close"], carried(factor)
+    quoted, running = columns["close"], fill_forward(factor)
     # A halted name repeats its last quote, and meets a new factor only when it trades again.
     waiting = (columns["volume"] == 0) & (quoted == before(quoted)) if "volume" in columns else False
     unknown = waiting | np.isnan(quoted)
@@ -107,12 +104,12 @@ def factor_scale(columns: Columns, factor: Array, kind: str, daily: bool) -> tup
             values = np.exp(-np.log(np.nan_to_num(factor, nan=1.0)).cumsum(axis=0))
         else:
             values = running ** {"multiplies": 1, "divides": -1, "applied": 0}[kind]
-        return carried(np.where(unknown, np.nan, values))
+        return fill_forward(np.where(unknown, np.nan, values))
 
     steps = np.abs(np.diff(np.log(stated := scale("multiplies")), axis=0))
     if not daily or not (splits := steps > SHARE_CHANGE).any():
         return stated if kind == "multiplies" else scale(kind), kind
-    moves = {own: np.abs(np.diff(np.log(carried(quoted * scale(own))), axis=0)) for own in FACTOR_KINDS}
+    moves = {own: np.abs(np.diff(np.log(fill_forward(quoted * scale(own))), axis=0)) for own in FACTOR_KINDS}
     for row, asset in np.argwhere(splits):  # A factor may be a few days out of step with its prices.
         if (near := np.fmax.reduce(moves["applied"][max(row - 3, 0) : row + 4, asset])) > SHARE_CHANGE:
             moves["applied"][row, asset] = near
@@ -128,7 +125,7 @@ def split_scale(scale: Array, complete: bool) -> Array:
     """The part of a backward adjustment that splits made. Unless `complete`, splits may follow the data."""
     steps = np.nan_to_num(np.log(scale / before(scale)))
     steps[np.abs(steps) < SHARE_CHANGE] = 0
-    last = np.log(carried(scale)[-1])
+    last = np.log(fill_forward(scale)[-1])
     later = np.where((np.abs(last) > _CLEAR_SPLIT) & (not complete), last, 0)
     return np.asarray(np.exp(steps.cumsum(axis=0) - steps.sum(axis=0) + later))
 
