@@ -3,7 +3,7 @@ import pytest
 from markets import random_walks, small_market
 
 import bfx
-from bfx.data.factors.styles import STYLES, style_exposures
+from bfx.data.factors.styles import style_exposures
 
 
 def with_caps():
@@ -14,7 +14,7 @@ def with_caps():
 def test_styles_are_standardised_among_members_and_use_no_later_row():
     panel = with_caps()
     whole, cut = (style_exposures(bfx.Bars(part)) for part in (panel, panel.between(0, 300)))
-    assert tuple(whole) == STYLES
+    assert tuple(whole) == ("size", "beta", "volatility", "momentum", "reversal", "liquidity")
     for name, values in whole.items():
         np.testing.assert_array_equal(np.isfinite(values), panel.members)
         np.testing.assert_allclose(np.nanmean(values, axis=1), 0, atol=1e-4)

@@ -11,7 +11,6 @@ from bfx.data.factors.factor import Bars, Factor
 from bfx.data.factors.operators import cs_zscore, fill_forward, shift, ts_beta, ts_mean, ts_std
 from bfx.kernels import Array
 
-STYLES = ("size", "beta", "volatility", "momentum", "reversal", "liquidity")
 _MOST_DEVIATIONS = 3
 
 
@@ -32,7 +31,7 @@ _WINDOWS: Mapping[Bar, _Windows] = {
 
 
 def style_exposures(bars: Bars) -> dict[str, Array]:
-    """(date, asset) float32 for each of STYLES that the data supports. Row t was known at the close of t.
+    """(date, asset) float32 for each style that the data supports. Row t was known at the close of t.
 
     Each has mean 0 and deviation 1 among the date's members, once outliers are pulled in. A member with too
     short a history gets 0, and an asset outside the universe NaN. High `reversal` is a recent loser.

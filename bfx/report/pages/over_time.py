@@ -19,16 +19,14 @@ def growth(returns: ArrayLike) -> Array:
         return np.nancumprod(1 + np.asarray(returns, float))
 
 
-def equity_chart(
-    title: str, hint: str, lines: Sequence[Trace], wide: bool = True, height: int = 280
-) -> Chart:
+def equity_chart(title: str, hint: str, lines: Sequence[Trace], wide: bool = True) -> Chart:
     values = np.concatenate([[1.0], *(trace["y"] for trace in lines)])
     if 0 < np.nanmin(values) < np.nanmax(values) / _LOG_FROM:
         ticks = {"tickformat": ".3~g", "dtick": "D2" if np.nanmax(values) / np.nanmin(values) < 1e3 else None}
         axis = Axis("Value of 1 invested, log scale", ".3f", kind="log", options=ticks)
     else:
         axis = Axis("Value of 1 invested", ".3f", options={"tickformat": ""})
-    return Chart(title, hint, lines, DATES, axis, wide=wide, height=height)
+    return Chart(title, hint, lines, DATES, axis, wide=wide)
 
 
 def window_of(dates: "pd.Series[pd.Timestamp]") -> int:

@@ -4,7 +4,8 @@ from typing import Any
 
 import pandas as pd
 
-from bfx.report.cells import day, point_columns, setting, short_cells
+from bfx.data.checks.problems import counted
+from bfx.report.cells import day, point_columns, setting
 from bfx.report.pages import traces
 from bfx.report.pages.blocks import Answer, Chart, Notes, Section, Table, Tone
 from bfx.report.pages.origin import footer_of, record_section, subtitle_of
@@ -51,7 +52,7 @@ def sweep_snippet(result: SweepRecord) -> str:
 
 
 def _title(result: SweepRecord) -> str:
-    return f"Sweep of {len(result.sweep):,} point{'s' * (len(result.sweep) != 1)}"
+    return f"Sweep of {counted(len(result.sweep), 'point')}"
 
 
 def _opening(result: SweepRecord) -> dict[str, Any]:
@@ -166,10 +167,7 @@ def _every_point(result: SweepRecord) -> Table:
 
 def _point_table(title: str, hint: str, result: SweepRecord, points: pd.DataFrame) -> Table:
     keys, columns = result.manifest["keys"], point_columns(points)
-    rows = [
-        (row["point"], *(setting(row[key]) for key in keys), *short_cells(row, columns))
-        for row in points.filter(["point", *keys, *columns, "long_only"]).to_dict("records")
-    ]
+    rows = result.point_rows(points, columns)
     return Table(title, hint, ("Point", *keys, *columns.values()), rows, left=(), wide=True, sortable=True)
 
 

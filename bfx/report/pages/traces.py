@@ -1,5 +1,6 @@
 """The few kinds of trace that the pages draw, and their colours."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -26,11 +27,9 @@ def faint(colour: str, opacity: float = 0.18) -> str:
 
 def tint(strength: float) -> str:
     """Blue up to 1 and red down to -1, light enough to carry dark text."""
-    return (
-        "none"
-        if np.isnan(strength)
-        else faint(BLUE if strength > 0 else RED, round(0.55 * min(abs(strength), 1), 2))
-    )
+    if np.isnan(strength):
+        return "none"
+    return faint(BLUE if strength > 0 else RED, round(0.55 * min(abs(strength), 1), 2))
 
 
 def line(
@@ -108,7 +107,7 @@ def heat(x: ArrayLike, y: ArrayLike, z: Array, spec: str, middle: float = 0.0, *
     }
 
 
-def extremes(values: Array, most: int = _MOST_POINTS) -> Array:
+def extremes(values: Array, most: int) -> Array:
     """The places of the ends, and of each stretch's lowest and highest value, so that no trough is lost.
 
     >>> extremes(np.array([1.0, 9, 2, 3, 4, -5, 6, 5]), most=4).tolist()
@@ -116,7 +115,7 @@ def extremes(values: Array, most: int = _MOST_POINTS) -> Array:
     """
     if len(values) <= most:
         return np.arange(len(values))
-    stretch = -(-2 * len(values) // most)
+    stretch = math.ceil(2 * len(values) / most)
     rows = np.pad(values, (0, -len(values) % stretch), "edge").reshape(-1, stretch)
     starts, missing = np.arange(0, len(values), stretch), np.isnan(rows)
     lowest = np.where(missing, np.inf, rows).argmin(axis=1)

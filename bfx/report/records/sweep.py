@@ -1,5 +1,7 @@
 """A sweep's tables and manifest."""
 
+import math
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -7,7 +9,7 @@ from typing import Any, Self
 import pandas as pd
 
 from bfx.errors import BfxError
-from bfx.report.cells import measure_of, setting
+from bfx.report.cells import measure_of, setting, short_cells
 from bfx.report.storage import manifest_of, read_table
 from bfx.report.terminal import number
 from bfx.report.wording import describe_book, warnings_of
@@ -87,9 +89,17 @@ class SweepRecord:
             )
         return [*warnings_of(self.manifest), *warnings]
 
+    def point_rows(self, points: pd.DataFrame, columns: Collection[str]) -> list[list[object]]:
+        """Each point's number, its settings and its figures."""
+        keys = self.manifest["keys"]
+        return [
+            [row["point"], *(setting(row[key]) for key in keys), *short_cells(row, columns)]
+            for row in points.filter(["point", *keys, *columns, "long_only"]).to_dict("records")
+        ]
+
     def scenario_table(self, most: int) -> tuple[list[str], list[list[str]]]:
         """Headers, and rows for at most so many scenarios, evenly spaced."""
-        keys, step = self.scenario_keys, -(-len(self.scenarios) // most)
+        keys, step = self.scenario_keys, math.ceil(len(self.scenarios) / most)
         rows = [
             [
                 *(setting(row[key]) for key in keys),

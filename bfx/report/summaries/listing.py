@@ -5,6 +5,7 @@ from typing import Any
 import pandas as pd
 from rich.console import Group, RenderableType
 
+from bfx.data.checks.problems import counted
 from bfx.report.cells import point_columns, short_cells
 from bfx.report.records.sweep import best_first, judged_ratios
 from bfx.report.terminal import grid, number, text, warning_lines
@@ -76,7 +77,7 @@ def _sentence(best: dict[Any, Any]) -> str:
         return f"Every run on {best['data']} ended in ruin."
     ratio = "an information ratio" if best["long_only"] else "a net Sharpe"
     return (
-        f"{best['trials']:,} trial{'s' * (best['trials'] != 1)} on {best['data']}. "
+        f"{counted(best['trials'], 'trial')} on {best['data']}. "
         f"The best run, {best['run']}, has {ratio} of {number(best['judged'])}; allowing for that many "
         f"trials, the confidence that it beats luck is {number(best['deflated_sharpe'], '.0%')}."
     )

@@ -2,7 +2,7 @@
 
 from rich.console import Group, RenderableType
 
-from bfx.report.cells import point_columns, setting, short_cells
+from bfx.report.cells import point_columns
 from bfx.report.records.sweep import SweepRecord
 from bfx.report.terminal import grid, heading, text, warning_lines
 from bfx.report.wording import other_notes
@@ -13,10 +13,7 @@ _SHOWN = 10
 def sweep_summary(sweep: SweepRecord) -> RenderableType:
     keys, failed = sweep.manifest["keys"], sweep.sweep[sweep.sweep["error"].notna()]
     columns = point_columns(sweep.sweep)
-    rows = [
-        [row["point"], *(setting(row[key]) for key in keys), *short_cells(row, columns)]
-        for row in sweep.headline_points.head(_SHOWN).to_dict("records")
-    ]
+    rows = sweep.point_rows(sweep.headline_points.head(_SHOWN), columns)
     parts = [*heading(sweep.manifest, "Sweep"), text(sweep.book), *warning_lines(sweep.warnings)]
     parts += ["", grid(["Point", *keys, *columns.values()], rows), ""]
     if len(sweep.scenarios) > 1:
