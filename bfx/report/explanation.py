@@ -45,9 +45,8 @@ class Explanation:
         sources = rows[rows["date"] == span[0]][["kind", "source"]].reset_index(drop=True)
         parts = rows["return"].to_numpy().reshape(len(net), len(sources))
         sources["return"], sources["volatility"] = growth.to_numpy() @ parts, _risk_shares(parts, periods)
-        if (
-            benchmark := ((sources["kind"] == "market") & (sources["source"] == "benchmark")).to_numpy()
-        ).any():
+        benchmark = ((sources["kind"] == "market") & (sources["source"] == "benchmark")).to_numpy()
+        if benchmark.any():
             sources["tracking_error"] = _risk_shares(parts * ~benchmark, periods)
         held = _dated(positions, *span)
         gains = held["contribution"] * growth.reindex(held["date"]).to_numpy()

@@ -137,8 +137,6 @@ def return_table(ledger: Ledger, dates: pd.DatetimeIndex, more: Mapping[str, Arr
 
 def _cells(present: Array) -> tuple[Array, Array]:
     """np.nonzero, in half the memory."""
-    rows, positions = (
-        np.arange(len(present), dtype=np.int32)[:, None],
-        np.arange(present.shape[1], dtype=np.int32),
-    )
+    rows = np.arange(len(present), dtype=np.int32)[:, None]
+    positions = np.arange(present.shape[1], dtype=np.int32)
     return np.broadcast_to(rows, present.shape)[present], np.broadcast_to(positions, present.shape)[present]

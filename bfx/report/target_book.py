@@ -48,7 +48,7 @@ class TargetBook(Output):
         )
         return [
             f"Predicted {risk}: {number(manifest['predicted_volatility'], '.1%')} a year",
-            f"Exposures{' against the benchmark' * manifest['long_only']}: {listed}",
+            f"Exposures{' against the benchmark' if manifest['long_only'] else ''}: {listed}",
             f"Last {skill['bars'].iloc[0]:,} matured bars: {lately}",
         ]
 

@@ -21,8 +21,10 @@ def doubts_of(manifest: Mapping[str, Any]) -> list[str]:
 def warnings_of(manifest: Mapping[str, Any], problems: pd.DataFrame | None = None) -> list[str]:
     """Whatever may overturn the answers, and so belongs above them. A sweep's notes hold its problems."""
     notes = [*manifest["notes"], *(() if problems is None else problem_lines(problems))]
-    survivors = any("survivorship x" in note for note in notes)
-    return [*doubts_of(manifest), *(note for note in notes if _SHORTS in note), *[_SURVIVORS] * survivors]
+    warnings = [*doubts_of(manifest), *(note for note in notes if _SHORTS in note)]
+    if any("survivorship x" in note for note in notes):
+        warnings.append(_SURVIVORS)
+    return warnings
 
 
 def other_notes(manifest: Mapping[str, Any]) -> list[str]:

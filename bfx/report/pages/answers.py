@@ -93,7 +93,7 @@ def _in_words(summary: "pd.Series[Any]", ratio: str, gained: float, outcome: str
     if gained <= 0:
         doubt = ", all below zero." if high < 0 else ", so the loss may be bad luck."
         before = f" Before costs the ratio was {number(summary['gross_sharpe'])}."
-        return "No", "bad", interval + doubt + before * (ratio == "sharpe")
+        return "No", "bad", interval + doubt + (before if ratio == "sharpe" else "")
     if low <= 0:
         return "Yes, but it may be luck", "unclear", f"{interval}, which includes zero."
     return (

@@ -73,10 +73,8 @@ def gain_chart(
 
 def _against_controls(result: RunRecord, measure: str) -> list[Block]:
     present = [name for name in _CONTROLS if name in set(result.controls["control"])]
-    controls, names = (
-        result.controls.set_index("control").loc[present],
-        [_CONTROLS[name][0] for name in present],
-    )
+    controls = result.controls.set_index("control").loc[present]
+    names = [_CONTROLS[name][0] for name in present]
     context = [name not in DECIDING_CONTROLS for name in present]
     rows = _gain_rows(names, controls.assign(verdict=controls["verdict"].map(_OUTCOMES)), result.gains_in)
     headers = ("Control", HEADERS[result.gains_in], "Gain", "95% interval", "It was")

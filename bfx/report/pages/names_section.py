@@ -55,10 +55,11 @@ def _explorer(
     axes = [Axis("Weight", ".2%", mark=0)]
     if "contribution" in result.positions:
         axes.append(Axis("Profit so far", ".2%"))
-    hint = "Its weight at each close, and its profit before costs as a share of starting equity."
+    holding = "weight at each close, and its profit before costs as a share of starting equity."
+    hint = f"Its {holding}"
     if forecasts:
         axes.insert(0, Axis(f"Next {result.manifest['settings']['horizon']} bars, less the mean", ".1%"))
-        hint = f"About one outcome in ten should be red. Below: i{hint[1:]}"
+        hint = f"About one outcome in ten should be red. Below: its {holding}"
     if len(names) < len(ranked):
         hint += f" Here are {len(names):,} of {len(ranked):,} names: {which}."
         hint += " “bfx report --asset NAME” adds others."
@@ -66,7 +67,7 @@ def _explorer(
     views = {
         name: [
             *(_band(forecasts[name]) if forecasts else []),
-            *_holding(held[name], equity, below=2 if forecasts else 1),
+            *_holding(held[name], equity, ("y2", "y3") if forecasts else ("y", "y2")),
         ]
         for name in names
     }
@@ -91,10 +92,8 @@ def _by_name(table: pd.DataFrame, names: Sequence[str], dates: pd.DatetimeIndex)
 
 
 def _band(rows: pd.DataFrame) -> list[Trace]:
-    dates, low, high, outcome = (
-        rows.index,
-        *(rows[name].to_numpy() for name in ("lower_90", "upper_90", "realized")),
-    )
+    dates = rows.index
+    low, high, outcome = (rows[name].to_numpy() for name in ("lower_90", "upper_90", "realized"))
     missed = (outcome < low) | (outcome > high)
 
     def outcomes(name: str, shown: Array, colour: str, size: float) -> Trace:
@@ -110,19 +109,11 @@ def _band(rows: pd.DataFrame) -> list[Trace]:
     ]
 
 
-def _holding(rows: pd.DataFrame, equity: Array, below: int) -> list[Trace]:
+def _holding(rows: pd.DataFrame, equity: Array, axes: Sequence[str]) -> list[Trace]:
     series = {"Weight": (np.nan_to_num(rows["weight"].to_numpy()), ORANGE)}
     if "contribution" in rows:
         series["Profit"] = np.nancumsum(rows["contribution"].to_numpy() * equity), TEAL
     return [
-        traces.line(
-            name,
-            rows.index,
-            values,
-            colour,
-            1.2,
-            yaxis=f"y{below + place}".replace("y1", "y"),
-            showlegend=False,
-        )
-        for place, (name, (values, colour)) in enumerate(series.items())
+        traces.line(name, rows.index, values, colour, 1.2, yaxis=axis, showlegend=False)
+        for (name, (values, colour)), axis in zip(series.items(), axes, strict=False)
     ]

@@ -40,7 +40,7 @@ def render_page(
         title=title,
         subtitle=subtitle,
         answers=answers,
-        synthetic=SYNTHETIC * synthetic,
+        synthetic=SYNTHETIC if synthetic else "",
         warnings=warnings,
         sections=sections,
         first_day=first_day,
@@ -70,7 +70,7 @@ def render_snippet(
         title=title,
         subtitle=subtitle,
         answers=answers,
-        warnings=[SYNTHETIC] * synthetic + list(warnings),
+        warnings=[SYNTHETIC, *warnings] if synthetic else warnings,
         blocks=[block for block in blocks if _has_content(block)],
     )
 

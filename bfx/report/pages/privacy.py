@@ -34,7 +34,8 @@ def local_paths(value: Any) -> Iterator[tuple[str, str]]:
 
 def without_folders(markup: str, settings: Any) -> str:
     """Wherever a path of `settings` stands, only its last part is left. Files of one name are numbered."""
-    seen, aliases = Counter[str](), dict[str, str]()
+    seen: Counter[str] = Counter()
+    aliases: dict[str, str] = {}
     for path, name in dict(local_paths(settings)).items():
         seen[name] += 1
         alias = name if seen[name] == 1 else f"{name} ({seen[name]})"

@@ -64,7 +64,8 @@ def _equity(result: RunRecord) -> Chart:
     benchmark = traces.line("Benchmark", dates, growth(returns["benchmark_return"]), GREY, 1.2)
     return equity_chart(
         "Equity",
-        f"The benchmark is {result.benchmark}, without costs." + " Click its name to show it." * bool(hedged),
+        f"The benchmark is {result.benchmark}, without costs."
+        + (" Click its name to show it." if hedged else ""),
         [
             traces.line("Strategy", dates, returns["equity"], BLUE, 2.2),
             traces.line("Before costs", dates, growth(returns["gross_return"]), BLUE, 1.2, "dot"),

@@ -22,12 +22,8 @@ def by_influence(points: pd.DataFrame, keys: Sequence[str]) -> list[str]:
     """The keys that vary, from the one that moves the Sharpe ratio most."""
 
     def influence(key: str) -> float:
-        return float(
-            points["judged"]
-            .groupby(_levels(points[key], _FEWEST_LEVELS), observed=True)
-            .transform("mean")
-            .var()
-        )
+        groups = points["judged"].groupby(_levels(points[key], _FEWEST_LEVELS), observed=True)
+        return float(groups.transform("mean").var())
 
     return sorted((key for key in keys if points[key].nunique() > 1), key=influence, reverse=True)
 

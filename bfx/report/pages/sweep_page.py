@@ -125,25 +125,16 @@ def _would_have_earned(sharpe: float | None) -> tuple[str, Tone]:
 
 def _selection(result: SweepRecord) -> Chart:
     rows = result.selection.dropna(subset="net_return")
-    return equity_chart(
-        "Picking on past data against picking with hindsight",
-        "Blue follows whichever point had done best so far. Nobody could have known to pick the grey one."
-        + " Returns are less the benchmark's." * (result.overfitting["measure"] != "sharpe"),
-        [
-            traces.line(
-                "Picked on past data",
-                rows["date"],
-                growth(rows.get("judged_return", rows["net_return"])),
-                width=2.2,
-            ),
-            traces.line(
-                "Best with hindsight",
-                rows["date"],
-                growth(rows.get("best_judged_return", rows["best_net_return"])),
-                traces.GREY,
-            ),
-        ],
-    )
+    hint = "Blue follows whichever point had done best so far. Nobody could have known to pick the grey one."
+    if result.overfitting["measure"] != "sharpe":
+        hint += " Returns are less the benchmark's."
+    picked = rows.get("judged_return", rows["net_return"])
+    best = rows.get("best_judged_return", rows["best_net_return"])
+    lines = [
+        traces.line("Picked on past data", rows["date"], growth(picked), width=2.2),
+        traces.line("Best with hindsight", rows["date"], growth(best), traces.GREY),
+    ]
+    return equity_chart("Picking on past data against picking with hindsight", hint, lines)
 
 
 def _scenarios(result: SweepRecord) -> Table | None:

@@ -78,8 +78,9 @@ class SweepRecord:
 
     @property
     def warnings(self) -> list[str]:
-        failed = int(self.sweep["error"].notna().sum())
-        warnings = [f"{failed:,} of {len(self.sweep):,} points failed, and have no figures."] * bool(failed)
+        warnings = warnings_of(self.manifest)
+        if failed := int(self.sweep["error"].notna().sum()):
+            warnings.append(f"{failed:,} of {len(self.sweep):,} points failed, and have no figures.")
         if ruined := int(self.sweep["ruined"].eq(True).sum()):
             warnings.append(f"{ruined:,} of {len(self.sweep):,} points ended in ruin, and rank last.")
         if "scenario" not in self.manifest["overfitting"]:
@@ -87,7 +88,7 @@ class SweepRecord:
                 "bfx 0.1 counted costs in a grid as trials, and gave long-only books credit for the market. "
                 "If this sweep has either, repeat it with --config."
             )
-        return [*warnings_of(self.manifest), *warnings]
+        return warnings
 
     def point_rows(self, points: pd.DataFrame, columns: Collection[str]) -> list[list[object]]:
         """Each point's number, its settings and its figures."""
@@ -153,9 +154,7 @@ class SweepRecord:
 
 def judged_ratios(summaries: pd.DataFrame) -> "pd.Series[float]":
     """Each row's net Sharpe ratio, or its information ratio if it is long-only."""
-    if "long_only" not in summaries:
-        return summaries["sharpe"]
-    return summaries["sharpe"].mask(summaries["long_only"].eq(True), summaries["information_ratio"])
+    return _by_side(summaries, "sharpe", "information_ratio")
 
 
 def best_first(summaries: pd.DataFrame) -> pd.DataFrame:
@@ -167,5 +166,10 @@ def best_first(summaries: pd.DataFrame) -> pd.DataFrame:
 
 def judged_errors(summaries: pd.DataFrame) -> "pd.Series[float]":
     """The standard errors of `judged_ratios`."""
-    errors = {"sharpe_error": "sharpe", "information_ratio_error": "information_ratio"}
-    return judged_ratios(summaries.drop(columns=list(errors.values())).rename(columns=errors))
+    return _by_side(summaries, "sharpe_error", "information_ratio_error")
+
+
+def _by_side(summaries: pd.DataFrame, long_short: str, long_only: str) -> "pd.Series[float]":
+    if "long_only" not in summaries:
+        return summaries[long_short]
+    return summaries[long_short].mask(summaries["long_only"].eq(True), summaries[long_only])

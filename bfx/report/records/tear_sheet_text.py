@@ -111,7 +111,9 @@ def summary_hint(sheet: TearSheetRecord, most: int) -> str:
         "p allows for the number tried, and * marks an added IC that passes. Gross and net are a year's "
         "spread between the outer quantiles, on the side that the Rank IC favours."
     )
-    return hint + f" These are the strongest {most}; summary.parquet has all." * (len(sheet.summary) > most)
+    if len(sheet.summary) > most:
+        hint += f" These are the strongest {most}; summary.parquet has all."
+    return hint
 
 
 def _within(row: Any, name: str, spec: str) -> str:

@@ -22,17 +22,16 @@ def best_runs(runs: pd.DataFrame) -> pd.DataFrame:
 
 def listing_summary(runs: pd.DataFrame) -> RenderableType:
     settings, columns = runs.attrs["settings"], point_columns(runs)
-    settings = ["data"] * (runs["dataset"].nunique() > 1) + settings
+    if runs["dataset"].nunique() > 1:
+        settings = ["data", *settings]
     usual = ""
     if len(settings) > _MOST_COLUMNS:
         runs, usual = _folded(runs, settings)
         settings = ["Differs in"]
-    noted = ["note"] * runs["note"].ne("").any().item()
+    noted = ["note"] if runs["note"].ne("").any() else []
     rows = [
         [
-            row["run"]
-            + f" (best of {row['points']:,})" * (row["kind"] == "sweep")
-            + " (ruined)" * row["ruined"],
+            _name(row),
             f"{row['created'].to_pydatetime().astimezone():%Y-%m-%d %H:%M}",
             *(row[key] if usual else _short(row[key]) for key in settings),
             *short_cells(row, columns),
@@ -62,9 +61,13 @@ def _folded(runs: pd.DataFrame, keys: list[str]) -> tuple[pd.DataFrame, str]:
         for row in runs.to_dict("records")
     ]
     listed = ", ".join(f"{key}={_short(value)}" for key, value in usual.items() if pd.notna(value))
-    return runs.assign(
-        **{"Differs in": departures}
-    ), f"Otherwise, where they apply: {listed or 'the defaults'}."
+    sentence = f"Otherwise, where they apply: {listed or 'the defaults'}."
+    return runs.assign(**{"Differs in": departures}), sentence
+
+
+def _name(run: dict[Any, Any]) -> str:
+    best = f" (best of {run['points']:,})" if run["kind"] == "sweep" else ""
+    return f"{run['run']}{best}{' (ruined)' if run['ruined'] else ''}"
 
 
 def _short(value: Any) -> str:

@@ -17,8 +17,9 @@ def tear_sheet_summary(sheet: TearSheetRecord) -> RenderableType:
     rows = [[row[header] for header in _HEADERS] for row in wording.summary_cells(sheet, _SHOWN)]
     parts = [*heading(sheet.manifest, wording.title(sheet)), text(wording.terms(sheet)), ""]
     parts += [grid(_HEADERS, rows), text(wording.summary_hint(sheet, _SHOWN), "dim"), ""]
-    for detail in _details(sheet) if len(sheet.summary) == 1 else ():
-        parts += [detail, ""]
+    if len(sheet.summary) == 1:
+        for detail in _details(sheet):
+            parts += [detail, ""]
     parts += [text(finding.sentence, "bold") for finding in wording.findings(sheet)]
     return Group(*parts, "", *notices(sheet.manifest["notes"], sheet.problems))
 
