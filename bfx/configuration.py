@@ -101,10 +101,10 @@ def changed(settings: _Settings, values: Mapping[str, Any]) -> _Settings:
     for key in nested:
         if key.partition(".")[0] not in _OWNERS:
             raise unknown("setting", key, [f"{owner}.{key.partition('.')[2]}" for owner in _OWNERS])
-    plain = {key: value for key, value in values.items() if key not in nested}
+    fields = {key: value for key, value in values.items() if key not in nested}
     if nested:
-        plain["set"] = {**(getattr(settings, "set", None) or {}), **nested}
-    return configure(settings, plain)
+        fields["set"] = {**(getattr(settings, "set", None) or {}), **nested}
+    return configure(settings, fields)
 
 
 def flatten(values: Mapping[str, Any]) -> dict[str, Any]:
@@ -119,7 +119,9 @@ def flatten(values: Mapping[str, Any]) -> dict[str, Any]:
             raise BfxError(f"{key} must be a table of keys and values, not {value!r}.")
         elif key != "set":
             flat[key] = flatten(value) if key == "grid" and value else value
-    return flat | flatten(values["set"]) if values.get("set") else flat
+    if values.get("set"):
+        flat |= flatten(values["set"])
+    return flat
 
 
 def recorded(settings: Settings, **resolved: Any) -> dict[str, Any]:
@@ -135,8 +137,10 @@ def recorded(settings: Settings, **resolved: Any) -> dict[str, Any]:
 
 def fingerprint(settings: Settings, axes: Mapping[str, Sequence[Any]]) -> list[str]:
     """Text that changes when a plug-in or a second file does. An object in memory never matches again."""
-    in_memory = any(plain(value) == _IN_MEMORY for _, value in _inputs(settings, axes))
-    return [*input_digests(settings, axes).values(), *[uuid.uuid4().hex] * in_memory]
+    digests = list(input_digests(settings, axes).values())
+    if any(plain(value) == _IN_MEMORY for _, value in _inputs(settings, axes)):
+        digests.append(uuid.uuid4().hex)
+    return digests
 
 
 def input_digests(settings: Settings, axes: Mapping[str, Sequence[Any]] | None = None) -> dict[str, str]:
@@ -160,8 +164,10 @@ def input_digests(settings: Settings, axes: Mapping[str, Sequence[Any]] | None =
 
 def _inputs(settings: Settings, axes: Mapping[str, Sequence[Any]]) -> Iterator[tuple[str, Any]]:
     for key in (*_PATHS, *_SEPARATORS):
-        for value in axes.get(key) or [getattr(settings, key, None)] * (key != "data"):
-            yield key, value
+        if key in axes:
+            yield from ((key, value) for value in axes[key])
+        elif key != "data":
+            yield key, getattr(settings, key, None)
 
 
 def plain(value: Any, is_path: bool = False) -> Any:

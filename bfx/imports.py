@@ -63,8 +63,9 @@ class Scope:
                     taken = {_top(name) for name in others}
                     free = {name: own for name, own in self._modules.items() if _top(name) not in taken}
                     sys.modules.update(free | others)
-                    folder = str(self.file.parent)
-                    sys.path[:] = self._outer_path + [folder] * (folder not in self._outer_path)
+                    sys.path[:] = self._outer_path
+                    if str(self.file.parent) not in sys.path:
+                        sys.path.append(str(self.file.parent))
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
@@ -83,7 +84,8 @@ class Scope:
 
         Imports inside functions count, and so does text that names a neighbour, as for import_module.
         """
-        files, libraries = dict[str, str](), dict[str, int]()
+        files: dict[str, str] = {}
+        libraries: dict[str, int] = {}
         packages = {spec.origin: spec.parent for own in self._modules.values() if (spec := own.__spec__)}
         waiting = [
             (path, packages.get(path) or "") for path in (*self.reads.paths, str(self.file), *self.executed)
@@ -181,7 +183,8 @@ def _take_users_modules() -> dict[str, ModuleType]:
 @lru_cache(maxsize=1024)
 def _names_in(source: bytes, package: str) -> tuple[set[str], set[str]]:
     """The dotted names that a file imports, and its short texts."""
-    imports, texts = set[str](), set[str]()
+    imports: set[str] = set()
+    texts: set[str] = set()
     with suppress(SyntaxError, ValueError):  # It fails when it is imported, if it ever is.
         for node in ast.walk(ast.parse(source)):
             if isinstance(node, ast.Import):

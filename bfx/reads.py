@@ -19,7 +19,8 @@ class Reads:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._read, self._written = set[str](), set[str]()
+        self._read: set[str] = set()
+        self._written: set[str] = set()
 
     @property
     def paths(self) -> set[str]:

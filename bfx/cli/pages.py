@@ -51,8 +51,7 @@ def compare(runs: tuple[str, ...], out: str | None, overwrite: bool, as_json: bo
     from bfx.folders import fresh_name
 
     place = Path(out) if out else fresh_name("compare")
-    # Windows leaves wildcards to the program.
-    folders = [match for run in runs for match in ([] if Path(run).exists() else sorted(glob(run))) or [run]]  # noqa: PTH207
+    folders = [folder for run in runs for folder in _expanded(run)]
     result = bfx.compare(*folders, out=place, overwrite=overwrite)
     page = place if is_page(place) else place / "report.html"
     if as_json:
@@ -97,6 +96,12 @@ def note(run: str, text: str) -> None:
     """
     bfx.note(run, text)
     click.echo(f"Noted on {run}." if text else f"{run} has no note now.")
+
+
+def _expanded(pattern: str) -> list[str]:
+    """Windows leaves wildcards to the program."""
+    matches = [] if Path(pattern).exists() else sorted(glob(pattern))  # noqa: PTH207
+    return matches or [pattern]
 
 
 COMMANDS = (report, compare, list_runs, note)

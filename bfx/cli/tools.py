@@ -21,7 +21,9 @@ def list_(kind: str | None, as_json: bool) -> None:
     from bfx.report.terminal import grid
 
     things = bfx.catalogue()
-    kinds = [kind, *["steps"] * (kind == "strategies")] if kind else list(_KINDS)
+    kinds = [kind] if kind else list(_KINDS)
+    if kind == "strategies":
+        kinds.append("steps")
     things = things[things["kind"].isin([_KINDS[name] for name in kinds])]
     if as_json:
         show_json(things)

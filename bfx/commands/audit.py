@@ -67,7 +67,8 @@ class Audit(Output):
 def audit(settings: Settings) -> Audit:
     """Test a backtest with these keywords, plug-ins included, for look-ahead and for its accounting."""
     process = Process.of(settings)
-    (settings, market), checks = start(settings, process), list[_Check]()
+    settings, market = start(settings, process)
+    checks: list[_Check] = []
     # A cache of its own: only a window whose every input is unchanged escapes training again.
     with tempfile.TemporaryDirectory(prefix="bfx-") as scratch:
         try:
@@ -113,12 +114,10 @@ def _checks(settings: Settings, market: Market, process: Process) -> Iterator[_C
             for (stage, name), values in expected.items():
                 _compare(stage, name, values, found[stage, name], panel, rows.start, cut)
         for stage in ("forecasts", "intervals", "strategy"):
-            supplied = stage == "forecasts" and settings.forecasts is not None
-            yield (
-                stage,
-                True,
-                "Not tested: --forecasts were made elsewhere." if supplied else _unmoved(panel, rows),
-            )
+            if stage == "forecasts" and settings.forecasts is not None:
+                yield stage, True, "Not tested: --forecasts were made elsewhere."
+            else:
+                yield stage, True, _unmoved(panel, rows)
     else:
         yield "strategy", True, "Not tested: --weights were decided elsewhere."
     yield from check_ledger(trading)

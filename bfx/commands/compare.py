@@ -37,11 +37,14 @@ def compare(
     """
     reasons = [_reason_to_skip(run) for run in runs]
     kept = [run for run, reason in zip(runs, reasons, strict=True) if not reason]
-    skipped = [f"Skipped {', '.join(filter(None, reasons))}: only backtests can be compared."] * any(reasons)
+    others = ", ".join(filter(None, reasons))
+    skipped = [f"Skipped {others}: only backtests can be compared."] if others else []
     if len(kept) < 2:
         raise BfxError(" ".join([f"A comparison needs two runs or more, and got {len(kept)}.", *skipped]))
-    if out is not None:
-        (require_free_file if is_page(out) else require_free)(Path(out).expanduser(), overwrite)
+    if out is not None and is_page(out):
+        require_free_file(Path(out).expanduser(), overwrite)
+    elif out is not None:
+        require_free(Path(out).expanduser(), overwrite)
     entrants = [_Entrant.of(run) for run in kept]
     named = dict(zip(_names(entrants), entrants, strict=True))
     summary = pd.DataFrame(

@@ -46,15 +46,16 @@ def factor(settings: TearSheetSettings) -> TearSheet:
     _refuse_early(settings)
     process = Process.of(settings)
     market = load(replace(settings, factors=[*named_factors(settings), *listed(settings.beyond)]), process)
-    panel, (settings, findings) = market.panel, suited_to(settings, market.panel)
+    panel = market.panel
+    settings, chosen = suited_to(settings, panel)
     first, stop = requested_rows(settings, panel.dates)
     rows, timing = slice(first or 0, stop), timing_of(settings)
     if rows.stop - rows.start <= timing.maturity or not panel.priced_members[rows].any():
         raise BfxError(f"A tear sheet needs members of the universe over more than {timing.maturity} bars.")
     with process.stage("factors"):
         selection, beyond = selection_of(settings, panel), _baseline(settings, panel)
-        for chosen in (selection, beyond):
-            _refuse_leaks(chosen, settings, panel)
+        _refuse_leaks(selection, settings, panel)
+        _refuse_leaks(beyond, settings, panel)
         trials = max(settings.trials or 0, len(selection.factors))
         horizons = _horizons(settings.horizons) or _HORIZONS[panel.bar]
         question = Question(selection.factors, beyond.factors, horizons, settings.quantiles, trials)
@@ -63,9 +64,8 @@ def factor(settings: TearSheetSettings) -> TearSheet:
             question, panel, venue, costs_of(settings), settings.jobs, process.progress
         )
 
-    findings = (market.findings + changes_since_manifest(settings, market) + findings).noting(
-        *selection.notes
-    )
+    findings = market.findings + changes_since_manifest(settings, market) + chosen
+    findings = findings.noting(*selection.notes)
     summary = tables["summary"]
     if len(blank := summary["factor"][summary["dates"] == 0]):
         findings = findings.noting(
@@ -91,10 +91,11 @@ def factor(settings: TearSheetSettings) -> TearSheet:
 
 def _refuse_early(settings: TearSheetSettings) -> None:
     """A config file may be a backtest's, but a keyword that would do nothing is a mistake."""
-    for name in UNUSED_BY_TEAR_SHEETS if settings.config is None else ():
-        value, default = getattr(settings, name), fields_of(settings)[name].default
-        if not isinstance(value, str | int | float | None) or value != default:
-            raise BfxError(f"A tear sheet trains and trades nothing, so it takes no {name}.")
+    if settings.config is None:
+        for name in UNUSED_BY_TEAR_SHEETS:
+            value, default = getattr(settings, name), fields_of(settings)[name].default
+            if not isinstance(value, str | int | float | None) or value != default:
+                raise BfxError(f"A tear sheet trains and trades nothing, so it takes no {name}.")
     if settings.out is not None:
         require_free(Path(settings.out).expanduser(), settings.overwrite)
     _horizons(settings.horizons)

@@ -69,9 +69,9 @@ class _Entry:
         swept = {key: point[key] for key in self.manifest.get("keys", ())}
         settings = self.manifest["settings"] | {"grid": None, "sample": None}
         settings["set"] = (settings["set"] or {}) | swept
-        return self.manifest | {
-            "settings": settings | ({"market": None} if settings["market"] == "auto" else {})
-        }
+        if settings["market"] == "auto":
+            settings["market"] = None
+        return self.manifest | {"settings": settings}
 
     def row(self) -> dict[str, Any]:
         manifest = self.manifest
@@ -95,18 +95,20 @@ def _entries(folder: Path) -> tuple[list[_Entry], list[str]]:
     for place in places:
         if place.is_dir() and (place == folder or not place.name.startswith(".")):
             try:
-                entry = _Entry.read(place)
-                (
-                    entry.row(),
-                    entry.settings(),
-                    _marks(entry.manifest),
-                )  # One bad folder must not hide the rest.
-                entries.append(entry)
+                entries.append(_checked(_Entry.read(place)))
             except BfxError as error:
                 skipped.append(str(error))
             except KeyError as error:
                 skipped.append(f"{place} is damaged: it lacks {error}.")
     return entries, skipped
+
+
+def _checked(entry: _Entry) -> _Entry:
+    """Raise now for a key that its manifest lacks, so that one bad folder does not hide the rest."""
+    entry.row()
+    entry.settings()
+    _marks(entry.manifest)
+    return entry
 
 
 def _settings_that_differ(entries: list[_Entry]) -> pd.DataFrame:
@@ -143,14 +145,10 @@ def _datasets(entries: list[_Entry]) -> list[int]:
     groups: list[set[str]] = []
     for entry in entries:
         own = _marks(entry.manifest)
-        groups = [
-            *(group for group in groups if not group & own),
-            own.union(*(group for group in groups if group & own)),
-        ]
-    places = [
-        next(place for place, group in enumerate(groups) if entry.manifest["data"]["hash"] in group)
-        for entry in entries
-    ]
+        joined = own.union(*(group for group in groups if group & own))
+        groups = [*(group for group in groups if not group & own), joined]
+    group_of = {mark: place for place, group in enumerate(groups) for mark in group}
+    places = [group_of[entry.manifest["data"]["hash"]] for entry in entries]
     return list(pd.factorize(pd.Series(places))[0] + 1)
 
 
