@@ -20,9 +20,8 @@ def read_forecasts(source: "Source | pd.Series[float]", options: ReadOptions = D
     if isinstance(source, pd.Series):  # As a Qlib model's predict gives
         source = source.to_frame("score")
     table = read_keyed(source, _FORECASTS, options)
-    if {"mu", "sigma"} <= set(table.columns) and not (
-        "score" in table.columns and "score" in options.columns
-    ):
+    score_chosen = "score" in table.columns and "score" in options.columns
+    if {"mu", "sigma"} <= set(table.columns) and not score_chosen:
         return replace(table, columns={name: own for name, own in table.columns.items() if name != "score"})
     if "score" in table.columns:
         return replace(table, columns={"score": table.columns["score"]})

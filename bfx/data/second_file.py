@@ -85,14 +85,16 @@ def _joined(placed: Placement, header: str, delay: int) -> Array:
     like = "sector" if header in placed.table.labelled else header
     joined = placed.standing(values, _LIVES.get(like, BY_CADENCE), delay)
     if like in ("sector", "is_st"):
-        return np.asarray(np.nan_to_num(joined, nan=-(like == "sector")).astype(CANONICAL_DTYPES[like]))
+        unstated = -1 if like == "sector" else 0
+        return np.asarray(np.nan_to_num(joined, nan=unstated).astype(CANONICAL_DTYPES[like]))
     return joined
 
 
 def _notes(name: str, placed: Placement, columns: dict[str, Array], delay: int) -> Iterator[str]:
     table, panel, headers = placed.table, placed.panel, list(columns)
     filled = np.logical_or.reduce([~np.isnan(table.columns[header]) for header in headers])
-    yield f"Joined {', '.join(headers[:5])}{' and more' * (len(headers) > 5)} from {name}, delay {delay}."
+    more = " and more" if len(headers) > 5 else ""
+    yield f"Joined {', '.join(headers[:5])}{more} from {name}, delay {delay}."
     if (strangers := placed.assets < 0).any():
         yield (
             f"Assets of {name} that are not in the data: {strangers.sum():,}, such as "

@@ -69,11 +69,11 @@ def find_jumps(panel: Panel, column: str) -> list[Jump]:
     for start in range(0, len(order), _CHUNK):
         chosen = order[start : start + _CHUNK]
         evidence = _evidence(panel, price, places[chosen], market[chosen])
-        jumps += map(Jump._make, zip(*(values.tolist() for values in evidence), strict=True))
+        jumps += map(Jump._make, zip(*(evidence[name].tolist() for name in Jump._fields), strict=True))
     return jumps
 
 
-def _evidence(panel: Panel, prices: Array, places: Array, market: Array) -> tuple[Array, ...]:
+def _evidence(panel: Panel, prices: Array, places: Array, market: Array) -> dict[str, Array]:
     """The fields of Jump, each (jump,)."""
     rows, assets, last_priced, last_traded = places.T
 
@@ -107,21 +107,26 @@ def _evidence(panel: Panel, prices: Array, places: Array, market: Array) -> tupl
     days = in_days(panel.dates)
     away = days[rows] - days[np.where(last_traded < 0, last_priced, last_traded)]
     after_hole = away > LONGEST_BREAK[panel.bar]
-    return (
-        *(rows, assets, price, np.log(price / previous), market, noise),
-        np.isfinite(moves_before).sum(axis=1),
-        np.isfinite(moves_after).sum(axis=1),
-        rows - last_traded - 1,
-        np.log(high / low),
-        np.log(np.where(rose, low / previous, previous / high)),
-        np.log(np.where(rose, price / high, low / price)),
-        np.where(varies, volume / usual, np.nan),
-        np.where(varies, shift, np.nan),
-        np.fmax(_quantile(moves_before, 0.68), _LEAST_NOISE[panel.bar]),
-        after_hole,
-        np.maximum(rows - last_traded, after_hole * away / _BAR_DAYS[panel.bar]),
-        _one_tick(panel.quoted_close[rows, assets], panel.quoted_close[last_priced, assets]),
-    )
+    return {
+        "row": rows,
+        "asset": assets,
+        "price": price,
+        "move": np.log(price / previous),
+        "market": market,
+        "noise": noise,
+        "history": np.isfinite(moves_before).sum(axis=1),
+        "afterlife": np.isfinite(moves_after).sum(axis=1),
+        "halt": rows - last_traded - 1,
+        "bar_range": np.log(high / low),
+        "untraded": np.log(np.where(rose, low / previous, previous / high)),
+        "overshoot": np.log(np.where(rose, price / high, low / price)),
+        "surge": np.where(varies, volume / usual, np.nan),
+        "volume_shift": np.where(varies, shift, np.nan),
+        "earlier_noise": np.fmax(_quantile(moves_before, 0.68), _LEAST_NOISE[panel.bar]),
+        "after_hole": after_hole,
+        "bars": np.maximum(rows - last_traded, after_hole * away / _BAR_DAYS[panel.bar]),
+        "one_tick": _one_tick(panel.quoted_close[rows, assets], panel.quoted_close[last_priced, assets]),
+    }
 
 
 def _one_tick(price: Array, previous: Array) -> Array:

@@ -60,7 +60,8 @@ def without_suspect_jumps(panel: Panel, jumps: Sequence[Jump]) -> Panel:
         for jump in map(Jump.at_the_time, group):
             if last and jump.row - last.row <= _LONGEST_SPIKE and _cancels(jump, last):
                 # A spike ends as it began: taken out, or left in.
-                shares, model, last = last_shares and 1 / last_shares, last, None
+                shares = 1 / last_shares if last_shares else 0.0
+                model, last = last, None
                 with_volume = bool(shares) and _volume_jumped(model, last_shares)
             else:
                 shares = split_ratio(jump)

@@ -56,7 +56,8 @@ def select_factors(
     def built_in() -> dict[str, Factor]:
         return {factor.name: factor for group in (default_factors, *sets.values()) for factor in group()}
 
-    names, written = Names(panel.columns, built_in, labelled=_labelled(panel)), dict[str, Factor]()
+    names = Names(panel.columns, built_in, labelled=_labelled(panel))
+    written: dict[str, Factor] = {}
     for source in formulas:
         written[source.name] = compile_formula(source, names)
         names.formulas[source.name] = cast(Node, written[source.name].compute)

@@ -93,9 +93,8 @@ def _adjusted(bars: Columns, role: str, values: Array, name: str, reader: Column
         kind = "event" if reader.vendor.name == "J-Quants" else "multiplies"
         kind = "divides" if "facpr" in spelling(name) else kind
         scale, shown = basis.factor_scale(bars, values, kind, daily)
-        reader.problems.notes.extend(
-            [f"Splits show that {name!r} {basis.FACTOR_KINDS[shown]}."] * (shown != kind)
-        )
+        if shown != kind:
+            reader.problems.notes.append(f"Splits show that {name!r} {basis.FACTOR_KINDS[shown]}.")
         values = quoted * scale
     # Quotes stand until an asset's first adjusted price, and later prices continue from them.
     ratios = quoted / values

@@ -113,7 +113,7 @@ def _open_workbook(path: Path, options: ReadOptions) -> Stored:
         tickers,
         lambda at: [row[at] for row in heads[name][start:]],
         lambda positions: [from_objects([row[at] for row in body]) for at in positions],
-        notes=[f"Read the sheet {name!r}."] * (len(names) > 1),
+        notes=[f"Read the sheet {name!r}."] if len(names) > 1 else [],
     )
 
 

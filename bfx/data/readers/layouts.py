@@ -140,7 +140,7 @@ def _wide(table: Stored, date: int, role: str) -> Tidy:
             f"Cannot tell which columns hold the asset and its {role}. {_listing(table.headers)} "
             f"Name them with --column asset=HEADER --column {role}=HEADER."
         )
-    left_out = [f"Left out columns of text: {', '.join(remarks[:5])}."] * bool(remarks)
+    left_out = [f"Left out columns of text: {', '.join(remarks[:5])}."] if remarks else []
     return _melt(table, dates, assets, [f"Each column is one asset's {role}.", *left_out])
 
 

@@ -85,7 +85,8 @@ def _bars(columns: dict[str, Column], reader: ColumnReader, monthly: bool) -> Co
         lot = unit_of(column.header) or (100 if monthly and vendor.name == "CRSP" else vendor.lot)
         if (volume := reader.volume(column, lot)) is not None:
             bars["volume"] = volume
-            notes += [f"{column.header!r} counts lots of {lot:,.0f}; volume is in shares."] * (lot != 1)
+            if lot != 1:
+                notes.append(f"{column.header!r} counts lots of {lot:,.0f}; volume is in shares.")
     for role, halted in (("suspended", True), ("trading", False)):
         if role in columns and (idle := reader.flags(columns[role], not halted) == halted).any():
             bars.setdefault("volume", np.full(idle.shape, np.nan, np.float32))[idle] = 0

@@ -103,15 +103,16 @@ class _Compiler:
         if name not in FUNCTIONS:
             raise self._unknown("function", token, SPELLINGS)
         function = FUNCTIONS[name]
-        usage = function.usage.removeprefix("data, ")
+        takes_data, usage = function.usage.startswith("data, "), function.usage.removeprefix("data, ")
         kinds = usage.replace("?", "").replace("...", "").split(", ")
-        kinds += kinds[-1:] * (len(given) - len(kinds)) * usage.endswith("...")
+        if usage.endswith("..."):
+            kinds += [kinds[-1]] * (len(given) - len(kinds))
         if not len(kinds) - usage.count("?") <= len(given) <= len(kinds):
             raise self.source.mistake(token, f"Write {written}({usage.replace('?', '')}).")
         arguments = [self._argument(kind, argument) for kind, argument in zip(kinds, given, strict=False)]
         if len({own.key for own in arguments if isinstance(own, Node)} & self.labels) > 1:
             raise self.source.mistake(token, "This takes one column of groups. For two, nest two calls.")
-        value = self._applied(function, [Bars] * (usage != function.usage) + arguments)
+        value = self._applied(function, [Bars, *arguments] if takes_data else arguments)
         if isinstance(value, Node) and value.depth > MOST_NESTING:
             raise self.source.mistake(token, TOO_DEEP)
         if isinstance(value, Node) and value.size > MOST_OPERATIONS:

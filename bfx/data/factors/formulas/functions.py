@@ -20,6 +20,8 @@ _NAN = np.float32("nan")
 class Function(NamedTuple):
     """`usage` names the arguments, and the compiler goes by those names: see `compiler._argument`.
 
+    In it, `?` marks one that may be left out and `...` one that may repeat. `data` is Bars, never written.
+
     A "test" gives 1 or 0. A "window" is also handed the fewest values that it needs, which for a "total" is
     the whole window. A "date" function sees the date's members only.
     """
