@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
-import xxhash
 
 from bfx.commands.sweep.grid import Grid
+from bfx.commands.sweep.parts import is_whole, points_of, read_results, series_of, write_part
 from bfx.commands.sweep.points import Outcome
 from bfx.commands.sweep.scenarios import (
     deflated_within,
@@ -29,7 +29,6 @@ from bfx.errors import BfxError
 from bfx.folders import (
     MANIFEST,
     PARTS,
-    checksum,
     part_files,
     read_manifest,
     remove_drafts,
@@ -50,7 +49,6 @@ _FILES = [
     PARTS,
     ".lock",
 ]
-_SERIES = ("date", "net_return", "excess")
 _RETURNS = pa.schema(
     {
         "point": pa.int64(),
@@ -59,7 +57,6 @@ _RETURNS = pa.schema(
         "excess_return": pa.float64(),
     }
 )
-_MOMENTS = ("_sharpe", "_skew", "_kurtosis", "_bars")
 _REFRESH_SECONDS = 2.0
 
 
@@ -92,51 +89,22 @@ class SweepFolder:
     def finished(self) -> set[int]:
         """The points on disk. A damaged part is dropped, and so run again."""
         points: set[int] = set()
-        for part in self._part_files():
-            if _is_whole(part):
-                points |= set(pq.ParquetFile(part).read(["point"])["point"].to_pylist())
+        for part in part_files(self.path):
+            if is_whole(part):
+                points |= points_of(part)
             else:
                 part.unlink()
         return points
 
     def add(self, outcomes: Sequence[Outcome]) -> None:
-        rows = [
-            {
-                "point": outcome.number,
-                **outcome.summary,
-                **dict(zip(_MOMENTS, overfitting.sharpe_moments(outcome.judged), strict=True)),
-            }
-            for outcome in outcomes
-        ]
-        blank = dict.fromkeys(name for row in rows for name in row)
-        table = pa.Table.from_pylist([blank | row for row in rows])
-        for name, values in (
-            ("error", pa.array([outcome.error for outcome in outcomes], pa.string())),
-            ("date", pa.array([outcome.dates for outcome in outcomes], pa.list_(pa.timestamp("ns")))),
-            ("net_return", pa.array([outcome.returns for outcome in outcomes], pa.list_(pa.float64()))),
-            ("excess", pa.array([outcome.excess for outcome in outcomes], pa.list_(pa.float64()))),
-        ):
-            table = table.append_column(name, values)
-        sink = pa.BufferOutputStream()
-        pq.write_table(table, sink, use_dictionary=False, write_statistics=False)
-        content = memoryview(sink.getvalue())
-        name = f"{outcomes[0].number:06d}-{xxhash.xxh3_64_hexdigest(content)}.parquet"
-        with replacing(self._parts / name) as draft:
-            self._parts.mkdir(exist_ok=True)
-            draft.write_bytes(content)
+        write_part(self._parts, outcomes)
         if (began := time.monotonic()) >= self._next_refresh:
             self.refresh()
             self._next_refresh = time.monotonic() + max(_REFRESH_SECONDS, 20 * (time.monotonic() - began))
 
     def refresh(self) -> pd.DataFrame:
         """Rewrite sweep.parquet from the points so far."""
-        parts = []
-        for path in self._part_files():
-            file = _open_part(path)
-            parts.append(file.read([name for name in file.schema_arrow.names if name not in _SERIES]))
-        parts.sort(key=lambda part: -part.num_columns)  # A batch of failures has no summary.
-        results = pa.concat_tables(parts, promote_options="permissive").sort_by("point").to_pandas()
-        moments = np.column_stack([results.pop(name) for name in _MOMENTS])
+        results, moments = read_results(part_files(self.path))
         errors = results.pop("error").astype("str").where(lambda errors: errors != "None")
         places = pd.DataFrame([self.grid.places(point) for point in results["point"]])
         keys = {key: _axis_column(values)[places[key].to_numpy()] for key, values in self.grid.axes.items()}
@@ -150,7 +118,8 @@ class SweepFolder:
     def finish(self) -> SweepResult:
         """Gather the returns, work out the overfitting statistics, and mark the sweep complete."""
         table, keys = self.refresh(), self.grid.scenario_keys
-        calendars, moments = self._gather_returns(members := scenario_rows(table, keys))
+        members = scenario_rows(table, keys)
+        calendars, moments = self._gather_returns(members)
         scenarios = scenario_table(table, keys, moments)
         place = headline_of(scenarios)
         statistics, rivals = for_manifest(scenarios[place : place + 1], keys), members[place]
@@ -162,7 +131,7 @@ class SweepFolder:
         with replacing(self.path / "report.html") as draft:
             draft.write_text(result.to_html(), encoding="utf-8")
         write_manifest(self.path, result.manifest, _FILES)
-        for part in self._part_files():
+        for part in part_files(self.path):
             part.unlink()
         with suppress(OSError):  # The user may have put something there.
             self._parts.rmdir()
@@ -172,22 +141,21 @@ class SweepFolder:
         """Write returns.parquet. Gives each scenario's dates, and each point's moments on blocks of them."""
         scenario_of = {int(point): place for place, points in enumerate(scenarios) for point in points}
         calendars, latest = [np.empty(0, "datetime64[ns]")] * len(scenarios), np.empty(0, "datetime64[ns]")
-        for part in self._part_files():
-            for point, dates, _, _ in _series_of(part):
+        for part in part_files(self.path):
+            for point, dates, _, _ in series_of(part):
                 if not np.array_equal(dates, known := calendars[scenario_of[point]]):
                     # Most scenarios have the same dates, which are then held once.
                     united = np.union1d(known, dates)
-                    latest = calendars[scenario_of[point]] = (
-                        latest if np.array_equal(united, latest) else united
-                    )
+                    latest = latest if np.array_equal(united, latest) else united
+                    calendars[scenario_of[point]] = latest
         moments = np.zeros((len(self.grid), overfitting.BLOCKS, 3))
         with (
             replacing(self.path / "returns.parquet") as draft,
             pq.ParquetWriter(draft, _RETURNS, use_dictionary=["point", "date"]) as writer,
         ):
-            for part in self._part_files():
+            for part in part_files(self.path):
                 flat = []
-                for point, dates, net, excess in _series_of(part):
+                for point, dates, net, excess in series_of(part):
                     judged = _on(calendars[scenario_of[point]], dates, excess if len(excess) else net)
                     moments[point] = overfitting.block_moments(judged)
                     filled = excess if len(excess) else np.full(len(net), np.nan)
@@ -240,27 +208,9 @@ class SweepFolder:
         with replacing(self.path / f"{name}.parquet") as draft:
             write_table(table, draft, self.manifest["data"]["synthetic"])
 
-    def _part_files(self) -> list[Path]:
-        return part_files(self.path)
-
 
 def is_sweep(folder: Path) -> bool:
     return (folder / MANIFEST).is_file() and read_manifest(folder)["kind"] == "sweep"
-
-
-def _is_whole(part: Path) -> bool:
-    return part.stem.endswith(checksum(part))
-
-
-def _open_part(part: Path) -> pq.ParquetFile:
-    if not _is_whole(part):
-        raise BfxError(f"{part} is damaged. Run the same command again, which repeats its points.")
-    return pq.ParquetFile(part)
-
-
-def _series_of(part: Path) -> Iterator[tuple[int, Array, Array, Array]]:
-    table = _open_part(part).read(["point", *_SERIES])
-    return zip(*(table[name].to_numpy() for name in table.column_names), strict=True)
 
 
 def _on(calendar: Array, dates: Array, returns: Array) -> Array:

@@ -49,7 +49,8 @@ class Grid:
             )
         if count == size:
             return cls(axes, range(size))
-        rng, drawn = random.Random(seed), set[int]()
+        rng = random.Random(seed)
+        drawn: set[int] = set()
         while len(drawn) < count:
             drawn.add(rng.randrange(size))
         return cls(axes, sorted(drawn))
@@ -97,9 +98,8 @@ def _values(key: str, request: Any) -> list[Any]:
     values = [value.item() if getattr(value, "shape", None) == () else value for value in request]
     if not values:
         raise BfxError(f"The grid gives no values for {key}.")
-    return list(
-        {value if isinstance(value, str | int | float) else id(value): value for value in values}.values()
-    )
+    distinct = {value if isinstance(value, str | int | float) else id(value): value for value in values}
+    return list(distinct.values())
 
 
 def _spaced(key: str, low: str, high: str, count: str) -> list[Any]:
