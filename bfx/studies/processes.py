@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bfx.engine.forecast.networks import backpropagation
+from bfx.engine.forecast.networks.adamw import Course
 from bfx.engine.forecast.networks.dropout import DropoutNetwork
 from bfx.engine.forecast.networks.point_processes import (
     AttentivePointProcess,
@@ -71,16 +73,17 @@ class ProcessStudy:
         if name == "gp":
             return exact_posterior
         batches = training_batches(self.tasks, self.targets, np.random.default_rng(seed))
+        course = Course(self.steps, self.learning_rate, 0.0)
         if name == "mlp":
             blind = DropoutNetwork(1, self.width, 0.0, seed)
             rows = ((x.reshape(-1, 1), y.ravel()) for _, _, x, y in batches)
-            train(blind, rows, self.steps, self.learning_rate, 0.0)
+            backpropagation.train(blind, rows, course)
             return lambda tasks, x: (
                 np.tile(blind.predict(x[:, None])[0], (len(tasks.y), 1)),
                 np.ones((len(tasks.y), len(x))),
             )
         process = _PROCESSES[name](self.width, seed)
-        train(process, batches, self.steps, self.learning_rate, 0.0)
+        train(process, batches, course)
         return lambda tasks, x: process.predict(*tasks.context, np.tile(x, (len(tasks.y), 1)))
 
 

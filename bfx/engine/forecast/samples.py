@@ -13,7 +13,7 @@ from bfx.kernels import Array, kernel
 CLIP = 3.0  # Of z-scores
 _RANK_UNIT = 3**0.5 / RANK_STEPS  # Gives ranks a variance of 1
 _SCALING_ROWS = 4096
-_BATCHES_AT_ONCE = 4
+_FEWEST_BATCHES = 16  # Of a window whose rows are drawn in runs
 _RUN = 4
 _AHEAD = 64
 
@@ -131,14 +131,14 @@ class Samples(Rows):
 
         Rows are drawn in short runs of neighbours, since memory is slow to reach at random.
         """
-        run = _RUN if len(self) > _RUN * _BATCHES_AT_ONCE * size else 1
-        step, runs = size * _BATCHES_AT_ONCE, -(-len(self) // run)
+        run = _RUN if len(self) > _FEWEST_BATCHES * size else 1
+        runs = -(-len(self) // run)
         while True:
-            starts = np.concatenate([rng.permutation(runs) for _ in range(step // len(self) + 1)]) * run
-            for first in range(0, len(starts) - step // run + 1, step // run):
-                chosen = (starts[first : first + step // run, None] + np.arange(run)).ravel() % len(self)
-                x, y = self._inputs.take(self._rows[chosen]), self.y[chosen]
-                yield from zip(x.reshape(-1, size, self.width), y.reshape(-1, size), strict=True)
+            starts = np.concatenate([rng.permutation(runs) for _ in range(size // len(self) + 1)]) * run
+            count = len(starts) * run // size
+            for first in range(0, count * size, size):
+                rows, y = _in_runs(self._rows, self.y, starts, run, first, size)
+                yield self._inputs.take(rows), y
 
 
 @dataclass(frozen=True)
@@ -146,6 +146,16 @@ class Query(Rows):
     """Rows to forecast. `context` holds every label of the window that had matured by their date."""
 
     context: Samples
+
+
+@kernel
+def _in_runs(rows: Array, y: Array, starts: Array, run: int, first: int, size: int) -> tuple[Array, Array]:
+    """`size` rows and labels, from place `first` on, of the runs that begin at `starts`."""
+    chosen = np.empty(size, np.int64)
+    for k in range(size):
+        place = starts[(first + k) // run] + (first + k) % run
+        chosen[k] = place if place < len(rows) else place - len(rows)
+    return rows[chosen], y[chosen]
 
 
 @kernel

@@ -58,10 +58,15 @@ class Trainer:
             return repr((code, sorted(self.changes.items()), self.device))
         return repr((self.model(), self.device)) if self.built_in else None
 
+    @property
+    def needs_torch(self) -> bool:
+        if isinstance(self.origin, Plugin) and "torch" in self.origin.libraries:
+            return True
+        return isinstance(model := self.model(), Trained) and model.needs_torch(self.device)
+
     def alone(self) -> AbstractContextManager[None]:
         """One thread for each window, so that --jobs changes nothing."""
-        named = isinstance(self.origin, Plugin) and "torch" in self.origin.libraries
-        if named or isinstance(self.model(), Trained):
+        if self.needs_torch:
             import torch  # noqa: F401  (loaded now, so that its threads and generator are covered)
         return one_thread(single_precision=self.built_in)
 

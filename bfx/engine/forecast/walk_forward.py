@@ -9,7 +9,7 @@ import pandas as pd
 
 from bfx.engine.forecast.cache import Cache, cache_key
 from bfx.engine.forecast.dataset import Dataset
-from bfx.engine.forecast.models.model import Trained, bars_read_by
+from bfx.engine.forecast.models.model import bars_read_by
 from bfx.engine.forecast.timing import Timing
 from bfx.engine.forecast.trainer import Trainer
 from bfx.engine.forecast.window import Window
@@ -73,7 +73,7 @@ def walk_forward(
 
     cache_failed = False
     # A user's model may have global state. torch keeps about two threads busy, and no more.
-    heavy = isinstance(model, Trained) and workers.cores > 2 and len(keys) >= _WORTH_PROCESSES
+    heavy = trainer.needs_torch and workers.cores > 2 and len(keys) >= _WORTH_PROCESSES
     in_processes = heavy or not trainer.built_in
     progress("Training windows", 0, len(keys))
     with trainer.alone() if keys else nullcontext():

@@ -1,106 +1,133 @@
 """The optimiser bar by bar: it sets each decision's aversion and turnover from what has happened so far."""
 
-import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from bfx.engine.risk.bias import RiskBias
+from bfx.engine.costs import NOT_GIVEN
+from bfx.engine.risk.bias import BIAS, add_outcome, new_bias
+from bfx.engine.risk.model import Correlations
 from bfx.engine.targets import Holdings
-from bfx.kernels import Array
+from bfx.kernels import Array, kernel, part
 from bfx.strategies.known import Known
-from bfx.strategies.optimizer.aversion import Aversion
-from bfx.strategies.optimizer.posing import LIMITS, Brief, Fees, Mandate, Views, decide
-from bfx.strategies.stops import Stops
+from bfx.strategies.optimizer.aversion import Aversion, bracket, learn, new_aversion
+from bfx.strategies.optimizer.posing import LIMITS, Brief, Decided, Fees, Mandate, Views, best_book
+from bfx.strategies.stops import Stops, barred_names
 
 _OPENING = 0.25  # Of the last book. Holdings this small are built up afresh.
 _RISK_BAND = (0.95, 1.05)  # Inside it the aversion is left alone, since chasing the target costs trades.
+# Of the last decision: its bar, gross exposure and variance. Then the turnover allowed less that spent.
+_LAST, _GROSS, _VARIANCE, _CREDIT = range(4)
 
 
-@dataclass(frozen=True, eq=False)
-class Appetite:
+class Appetite(NamedTuple):
     """How large a book is wanted."""
 
     size: Array  # (date,) 1, less what the gate and deleveraging keep in cash
-    volatility: float | None  # A year, against any benchmark. None asks for a gross exposure of about 1.
-    turnover: float | None  # A year
+    volatility: float  # A year, against any benchmark. 0 asks for a gross exposure of about 1.
+    turnover: float  # A year. 0 is no limit.
 
 
-class Optimizer:
-    """A Policy for one account. Afterwards `weights`, `untouched` and `gave_way` hold its decisions."""
+class _Past(NamedTuple):
+    """What shows how far the risk model is off."""
 
-    def __init__(
-        self,
-        known: Known,
-        views: Views,
-        scale: Array,
-        limits: tuple[Fees, Mandate],
-        appetite: Appetite,
-        decisions: Array,
-        stops: Stops | None,
-    ) -> None:
-        dates, assets = views.mu.shape
-        self.weights, self.untouched = np.full((dates, assets), np.nan), np.zeros((dates, assets), np.bool_)
-        self.weights[decisions] = 0.0
-        self.gave_way = np.zeros((dates, len(LIMITS)), np.bool_)
-        self.reached = np.full(dates, np.nan)  # The book's size over the size that was wanted
-        self._known, self._appetite, self._stops = known, appetite, stops
-        self._decisions = set(decisions.tolist())
-        correlations, (fees, mandate) = known.risk.correlations, limits
-        self._inputs, self._benchmark = (views, correlations, fees, mandate), mandate.benchmark
-        sectors = int(mandate.sectors.max(initial=-1)) + 2
-        self._memory = np.zeros(correlations.loadings.shape[2] + 1 + len(mandate.styles) + sectors + 2)
-        self._no_stops = np.zeros(assets, np.bool_)
-        self._bars_per_year = known.bars_per_year[:, 0].tolist()
-        self._aversion = Aversion(views, scale, appetite.volatility is None, known.risk.halflife)
-        self._last, self._gross = -1, 0.0  # Of the last decision
-        self._bias, self._active, self._variance = RiskBias(known.risk.halflife), np.zeros(assets), 0.0
-        self._credit = 0.0  # Turnover allowed less that spent
+    returns: Array  # (date, asset), and empty without a risk target
+    market_returns: Array
+    bars_per_year: Array
+    horizon: int
 
-    def __call__(self, t: int, holdings: Holdings) -> Array:
-        self._credit -= holdings.turnover
-        barred = self._stops.barred(t, holdings.weights) if self._stops else self._no_stops
-        if t not in self._decisions:
-            self.weights[t, barred] = 0.0
-            return np.asarray(self.weights[t])
-        size, by_gross = float(self._appetite.size[t]), self._appetite.volatility is None
-        wanted = size if by_gross else size * self._wanted_risk(t)
-        opening = holdings.gross <= _OPENING * self._gross
+
+class Optimizer(NamedTuple):
+    """A Policy for one account. Afterwards `decided` holds its decisions."""
+
+    inputs: tuple[Views, Correlations, Fees, Mandate]
+    appetite: Appetite
+    decides: Array  # (date,) False on bars that only watch the stops
+    stops: Stops
+    past: _Past
+    aversion: Aversion
+    bias: Array
+    multipliers: Array
+    state: Array
+    decided: Decided
+
+    @staticmethod
+    @kernel
+    def decide(policy: "Optimizer", t: int, holdings: Holdings) -> Array:
+        appetite, state, decided = policy.appetite, policy.state, policy.decided
+        state[_CREDIT] -= holdings.turnover
+        barred = barred_names(policy.stops, t, holdings.weights)
+        if not policy.decides[t]:
+            for i in range(len(barred)):
+                decided.weights[t, i] = 0.0 if barred[i] else np.nan
+            return decided.weights[t]  # type: ignore[no-any-return]
+        size, by_gross, bars = appetite.size[t], not appetite.volatility, t - int(state[_LAST])
+        wanted = size if by_gross else size * _wanted_risk(policy, t)
+        opening = holdings.gross <= _OPENING * state[_GROSS]
         brief = Brief(
             holdings.equity,
             size,
             opening,
-            math.inf if opening else self._turnover(t),
-            self._aversion.bracket(t, wanted, opening),
-            (0.0, math.inf) if by_gross else (wanted * _RISK_BAND[0], wanted * _RISK_BAND[1]),
+            np.inf if opening or not appetite.turnover else _turnover(policy, t, bars),
+            bracket(policy.aversion, t, wanted, opening),
+            (0.0, np.inf) if by_gross else (wanted * _RISK_BAND[0], wanted * _RISK_BAND[1]),
         )
-        outputs = self.weights, self.untouched, self.gave_way
-        orders, self._gross, risk, aversion = decide(
-            t, holdings.expected, barred, brief, self._inputs, self._memory, outputs
+        orders, gross, risk, aversion = best_book(
+            t, holdings.expected, barred, brief, policy.inputs, policy.multipliers, decided
         )
-        self.reached[t] = reached = (self._gross if by_gross else risk) / wanted if wanted else 1.0
-        self._aversion.learn(t, t - self._last if self._last >= 0 else 1, aversion, wanted, reached)
-        if not by_gross:
-            self._active = self.weights[t] - (self._benchmark[t] * size if len(self._benchmark) else 0)
-            self._variance = risk * risk / self._known.timing.horizon
-        self._last = t
+        decided.reached[t] = (gross if by_gross else risk) / wanted if wanted else 1.0
+        learn(policy.aversion, t, bars if state[_LAST] >= 0 else 1, aversion, wanted, decided.reached[t])
+        state[_LAST], state[_GROSS], state[_VARIANCE] = t, gross, risk * risk / policy.past.horizon
         return orders
 
-    def _wanted_risk(self, t: int) -> float:
-        """The target over the horizon, in the risk model's own terms: less the bias that it has shown."""
-        assert self._appetite.volatility is not None
-        known, names, since = self._known, np.flatnonzero(self._active), slice(self._last + 1, t + 1)
-        returns = np.clip(known.returns[since][:, names] - known.market_returns[since], -1, 1)
-        for outcome in (returns * self._active[names]).sum(axis=1).tolist():
-            self._bias.add(outcome, self._variance)
-        return self._appetite.volatility * math.sqrt(
-            known.timing.horizon / self._bars_per_year[t] / self._bias.value
-        )
 
-    def _turnover(self, t: int) -> float:
-        """This decision's share of the year's limit. The first book is bought whole, and paid off later."""
-        if self._appetite.turnover is None:
-            return math.inf
-        share = self._appetite.turnover * (t - self._last) / self._bars_per_year[t]
-        self._credit = min(self._credit, 0.0) + share
-        return float(max(self._credit, share / 2))
+def new_optimizer(
+    known: Known,
+    views: Views,
+    scale: Array,
+    limits: tuple[Fees, Mandate],
+    appetite: Appetite,
+    decisions: Array,
+    stops: Stops,
+) -> Optimizer:
+    (dates, assets), correlations, mandate = views.mu.shape, known.risk.correlations, limits[1]
+    decides, weights = np.zeros(dates, np.bool_), np.zeros((dates, assets))
+    decides[decisions] = True
+    weights[~decides] = np.nan
+    untouched, gave_way = np.zeros((dates, assets), np.bool_), np.zeros((dates, len(LIMITS)), np.bool_)
+    sectors = int(mandate.sectors.max(initial=-1)) + 2
+    returns = (known.returns, known.market_returns) if appetite.volatility else (NOT_GIVEN, NOT_GIVEN)
+    return Optimizer(
+        (views, correlations, *limits),
+        appetite,
+        decides,
+        stops,
+        _Past(*returns, known.bars_per_year[:, 0].astype(np.float64), known.timing.horizon),
+        new_aversion(views, scale, not appetite.volatility, known.risk.halflife),
+        new_bias(known.risk.halflife),
+        np.zeros(correlations.loadings.shape[2] + 1 + len(mandate.styles) + sectors + 2),
+        np.array([-1.0, 0.0, 0.0, 0.0]),
+        Decided(weights, untouched, gave_way, np.full(dates, np.nan)),
+    )
+
+
+@part
+def _wanted_risk(policy: Optimizer, t: int) -> float:
+    """The target over the horizon, in the risk model's own terms: less the bias that it has shown."""
+    past, last, benchmark = policy.past, int(policy.state[_LAST]), policy.inputs[3].benchmark
+    for bar in range(last + 1, t + 1 if last >= 0 else 0):
+        outcome = 0.0
+        for i in range(past.returns.shape[1]):
+            active = policy.decided.weights[last, i]
+            active -= benchmark[last, i] * policy.appetite.size[last] if len(benchmark) else 0.0
+            outcome += active * min(max(past.returns[bar, i] - past.market_returns[bar, 0], -1.0), 1.0)
+        add_outcome(policy.bias, outcome, policy.state[_VARIANCE])
+    return float(policy.appetite.volatility * np.sqrt(past.horizon / past.bars_per_year[t] / policy.bias[BIAS]))
+
+
+@part
+def _turnover(policy: Optimizer, t: int, bars: int) -> float:
+    """This decision's share of the year's limit. The first book is bought whole, and paid off later."""
+    share = policy.appetite.turnover * bars / policy.past.bars_per_year[t]
+    policy.state[_CREDIT] = min(policy.state[_CREDIT], 0.0) + share
+    return float(max(policy.state[_CREDIT], share / 2))

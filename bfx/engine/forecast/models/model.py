@@ -1,9 +1,10 @@
-"""What a model promises. Importing a model's settings does not import torch; fitting it does."""
+"""What a model promises. torch is imported only when a model that needs it is fitted."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol
 
+from bfx.engine.forecast.networks.adamw import Course
 from bfx.engine.forecast.samples import Query, Samples
 from bfx.kernels import Array
 from bfx.parameters import parameter
@@ -69,6 +70,12 @@ class Trained(Noisy):
     weight_decay: float = parameter(0.6, "Decoupled weight decay", least=0)
     width: int = parameter(32, "Units in the first hidden layer", least=2, most=2048)
 
+    def course(self, samples: Samples) -> Course:
+        return Course(self.steps_for(samples), self.learning_rate, self.weight_decay)
+
+    def needs_torch(self, device: str) -> bool:
+        return True
+
     def steps_for(self, samples: Samples) -> int:
         # Short labels overlap less, so the same rows have more to teach.
         steps = self.steps or min(max(2400 // samples.maturity, 400), 1000)
@@ -84,6 +91,9 @@ class WithBackbone(Trained):
     )
     bars: int = parameter(20, "Recent bars that a gru or transformer reads", least=1, most=256)
     patch: int = parameter(5, "Bars that make one step of their sequence", least=1, most=256)
+
+    def needs_torch(self, device: str) -> bool:
+        return device != "cpu" or self.backbone != "mlp"
 
     @property
     def steps_in_sequence(self) -> int:

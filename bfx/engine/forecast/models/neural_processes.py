@@ -38,7 +38,7 @@ class _Process(Trained):
         episodes = Episodes.of(samples, self.components, band_edges(memory, self.bands))
         network = self.network(episodes)
         batches = episodes.batches(self.batch, np.random.default_rng(samples.seed))
-        train(network, batches, self.steps_for(samples), self.learning_rate, self.weight_decay)
+        train(network, batches, self.course(samples))
         _, noise, hidden = network.predict(*episodes.reference())
         typical = _typical_doubt(noise, self.width, samples)
         return _Fitted(network, Memory(episodes), Remoteness.fit(hidden), typical)
@@ -118,7 +118,7 @@ class Fnp(Trained):
         labels = more.y @ members / (members.sum(axis=0) + _PRIOR_ROWS)
         network = FunctionalProcess(points, labels, some, self.width, samples.seed, samples.device)
         batches = samples.batches(self.batch, np.random.default_rng(samples.seed))
-        train(network, batches, self.steps_for(samples), self.learning_rate, self.weight_decay)
+        train(network, batches, self.course(samples))
         _, noise, variance = network.predict(some)
         typical = _typical_doubt(noise, self.width, samples) / variance.mean()
 

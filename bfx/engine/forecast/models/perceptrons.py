@@ -1,7 +1,7 @@
 """The models made of small perceptrons: MC-Dropout, the deep ensemble and the plain one."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -15,13 +15,12 @@ from bfx.engine.forecast.models.model import (
     bars_read_by,
 )
 from bfx.engine.forecast.models.remoteness import REFERENCE_ROWS, Remoteness
+from bfx.engine.forecast.networks import backpropagation
+from bfx.engine.forecast.networks.dropout import DropoutNetwork
 from bfx.engine.forecast.recent_bars import CHANNELS
 from bfx.engine.forecast.samples import Samples
 from bfx.kernels import Array
 from bfx.parameters import parameter
-
-if TYPE_CHECKING:
-    from bfx.engine.forecast.networks.dropout import DropoutNetwork
 
 
 @dataclass(frozen=True)
@@ -87,23 +86,26 @@ class Mlp(Trained):
 
     noise: Noise = parameter("constant", "Return noise, as for mc-dropout")
 
+    def needs_torch(self, device: str) -> bool:
+        return device != "cpu"
+
     def fit(self, samples: Samples) -> Predictor:
         network = _trained(self, samples, 0.0, samples.seed)
         return RowWise(lambda x: Prediction(*network.predict(x, with_variance=False)[:2]))
 
 
-def _trained(settings: Trained, samples: Samples, dropout: float, seed: int) -> "DropoutNetwork":
-    from bfx.engine.forecast.networks.dropout import DropoutNetwork
-    from bfx.engine.forecast.networks.sequences import SequenceNetwork
-    from bfx.engine.forecast.networks.training import train
-
-    shape = samples.width, settings.width, dropout, seed, samples.device
-    if isinstance(settings, WithBackbone) and bars_read_by(settings):
-        network: DropoutNetwork = SequenceNetwork(
-            settings.backbone, settings.steps_in_sequence, settings.patch * CHANNELS, *shape
-        )
-    else:
-        network = DropoutNetwork(*shape)
+def _trained(settings: Trained, samples: Samples, dropout: float, seed: int) -> DropoutNetwork:
+    shape, course = (samples.width, settings.width, dropout, seed), settings.course(samples)
     batches = samples.batches(settings.batch, np.random.default_rng(seed))
-    train(network, batches, settings.steps_for(samples), settings.learning_rate, settings.weight_decay)
+    if not settings.needs_torch(samples.device):
+        backpropagation.train(network := DropoutNetwork(*shape), batches, course)
+        return network
+    from bfx.engine.forecast.networks.sequences import Sequences
+    from bfx.engine.forecast.networks.torch_dropout import TorchDropoutNetwork
+
+    sequences = None
+    if isinstance(settings, WithBackbone) and bars_read_by(settings):
+        sequences = Sequences(settings.backbone, settings.steps_in_sequence, settings.patch * CHANNELS)
+    network = TorchDropoutNetwork(*shape, samples.device, sequences)
+    network.train(batches, course)
     return network

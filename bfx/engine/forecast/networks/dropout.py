@@ -1,117 +1,150 @@
 """A perceptron with two hidden layers and dropout after each, and the moments of its output."""
 
 import math
-from functools import cached_property
+from collections.abc import Callable
 from itertools import count
-from typing import cast
+from typing import Any, NamedTuple
 
-import torch
-from torch import Tensor
+import numpy as np
 
-from bfx.engine.forecast.networks.training import Network
-from bfx.kernels import Array
+from bfx.engine.forecast.networks.products import LANES, product
+from bfx.kernels import Array, kernel, summing_kernel
 
-_POOL = 1 << 16  # Masks are windows on one long draw: drawing afresh would cost more than the layers.
-_STRIDE = 10_007
-_where_positive = torch.ops.aten.threshold_backward.grad_input  # ReLU's own backward pass
+_POOL, _STRIDE = 1 << 16, 10_007
+_REACH, _STEPS = 8, 128  # The normal's density and integral are looked up: this far, in so many steps to 1.
+_POINTS = np.arange(-_REACH * _STEPS, _REACH * _STEPS + 2) / _STEPS
+_NORMAL = np.array(
+    [(math.exp(-z * z / 2) / math.sqrt(2 * math.pi), math.erfc(-z / math.sqrt(2)) / 2) for z in _POINTS],
+    np.float32,
+)
 
 
-class DropoutNetwork(Network):
-    """inputs -> width -> width / 2 -> 1, trained on squared error."""
+class Layers(NamedTuple):
+    """Matrices are (input, unit), and the rest (1, unit). Units past a layer's width are 0, and stay so."""
 
-    def __init__(self, inputs: int, width: int, dropout: float, seed: int, device: str = "cpu") -> None:
-        super().__init__(seed, device)
-        self.keep = 1 - dropout
-        self.first = self.linear(inputs, width)
-        self.second = self.linear(width, width // 2)
-        self.last = self.linear(width // 2, 1, gain=0.1)
-        self._pool = torch.empty(0)
-        self._draws = count()
-        self._layers: list[Tensor] = []  # Kept between steps: fresh pages cost as much as filling them.
+    first: Array
+    first_bias: Array
+    second: Array
+    second_bias: Array
+    last: Array
+    last_bias: Array
 
-    def hidden(self, x: Tensor) -> Tensor:
-        """The first hidden layer, which dropout has not touched yet."""
-        return torch.addmm(self.first.bias, x, self.first.weight.T).relu_()
 
-    def masks(self, rows: int, units: int) -> Tensor:
-        """(rows, units) of 0 or 1 / keep."""
-        if self._pool.shape[0] < _POOL + rows * units:
-            self._pool = self._draw(_POOL + rows * units)
-        return self._pool.as_strided((rows, units), (units, 1), next(self._draws) * _STRIDE % _POOL)
+class Masks:
+    """Masks for training, as windows on one long draw: drawing afresh would cost more than the layers."""
 
-    def set_gradients(self, *batch: Tensor) -> None:
-        """The backward pass written out, at twice the speed of autograd on layers this small."""
-        x, y = batch
-        (w1, b1, w2, b2, w3, b3), (dw1, db1, dw2, db2, dw3, db3) = self._weights_and_gradients
-        if not self._layers or self._layers[0].shape[0] != y.shape[0]:
-            self._layers = [x.new_empty(len(y), len(bias)) for bias in (b1, b2, b1, b2)]
-        h1, h2, error1, error2 = self._layers
-        torch.addmm(b1, x, w1.T, out=h1).relu_()
-        h1.mul_(self.masks(*h1.shape))
-        torch.addmm(b2, h1, w2.T, out=h2).relu_()
-        h2.mul_(self.masks(*h2.shape))
-        error = torch.addmv(b3 - y, h2, w3[0], beta=2 / y.shape[0], alpha=2 / y.shape[0])
-        torch.mv(h2.T, error, out=dw3[0])
-        torch.sum(error, 0, keepdim=True, out=db3)
-        # A unit that is dropped or off has output 0, so its output is also its gate.
-        _where_positive(torch.outer(error, w3[0] / self.keep, out=error2), h2, 0, grad_input=error2)
-        torch.mm(error2.T, h1, out=dw2)
-        torch.sum(error2, 0, out=db2)
-        _where_positive(error1.addmm_(error2, w2, beta=0, alpha=1 / self.keep), h1, 0, grad_input=error1)
-        torch.mm(error1.T, x, out=dw1)
-        torch.sum(error1, 0, out=db1)
+    def __init__(self, draw: Callable[[int], Any]) -> None:
+        self._draw, self._pool, self._taken = draw, draw(0), count()
 
-    def input_gradient(self, inputs: slice) -> Tensor:
-        """Of the last batch's loss, for a network that feeds this one."""
-        return self._layers[2] @ self.first.weight[:, inputs]
+    def take(self, size: int) -> Any:
+        if len(self._pool) < _POOL + size:
+            self._pool = self._draw(_POOL + size)
+        start = next(self._taken) * _STRIDE % _POOL
+        return self._pool[start : start + size]
 
-    @torch.no_grad()
+
+class DropoutNetwork:
+    """inputs -> width -> width / 2 -> 1. `layers` are views of the flat `weights`."""
+
+    def __init__(self, inputs: int, width: int, dropout: float, seed: int) -> None:
+        self.width, self.keep, self._rng = width, 1 - dropout, np.random.default_rng([seed, width])
+        units, fewer = (-(-size // LANES) * LANES for size in (width, width // 2))
+        self._shapes = (inputs, units), (1, units), (units, fewer), (1, fewer), (1, fewer), (1, 1)
+        self.weights = aligned_zeros(sum(map(math.prod, self._shapes)))
+        self.layers = layers = self.layers_in(self.weights)
+        for matrix, gain in (
+            (layers.first[:, :width], 1),
+            (layers.second[:width, : width // 2], 1),
+            (layers.last.T[: width // 2], 0.1),
+        ):
+            matrix[:] = self._rng.normal(0, gain / len(matrix) ** 0.5, matrix.shape)
+
+    def layers_in(self, flat: Array) -> Layers:
+        parts = np.split(flat, np.cumsum([math.prod(shape) for shape in self._shapes[:-1]]))
+        return Layers(*map(np.reshape, parts, self._shapes))
+
+    def features(self, x: Array) -> Array:
+        """What the first layer is given."""
+        return np.require(x, np.float32, ["C", "W"])
+
     def predict(
-        self, x: Array, masks: tuple[Tensor, Tensor] | None = None, with_variance: bool = True
+        self, x: Array, masks: tuple[Array, Array] | None = None, with_variance: bool = True
     ) -> tuple[Array, Array, Array]:
         """Mean and variance over the given masks, or else over all masks, and the first hidden layer."""
-        hidden = self.hidden(self.tensor(x))
+        hidden = _layer(self.features(x), self.layers.first, self.layers.first_bias)
+        np.maximum(hidden, 0, out=hidden)
         mean, variance = self._sampled(hidden, masks) if masks else self._closed_form(hidden, with_variance)
-        return mean.cpu().numpy(), variance.cpu().numpy(), hidden.cpu().numpy()
+        return mean, variance, hidden[:, : self.width]
 
-    def _closed_form(self, hidden: Tensor, with_variance: bool) -> tuple[Tensor, Tensor]:
+    def draw_masks(self, *shape: int) -> Array:
+        """0 or 1 / keep."""
+        return np.asarray((self._rng.random(shape, np.float32) < self.keep) / np.float32(self.keep))
+
+    def draw_passes(self, passes: int) -> tuple[Array, Array]:
+        units, fewer = self.layers.second.shape
+        return self.draw_masks(passes, units), self.draw_masks(passes, fewer)
+
+    def _closed_form(self, hidden: Array, with_variance: bool) -> tuple[Array, Array]:
         """Takes the second layer's inputs as Gaussian, and the covariance of its units to first order."""
-        odds = (1 - self.keep) / self.keep
-        w2, w3 = self.second.weight, self.last.weight[0]
-        centre = torch.addmm(self.second.bias, hidden, w2.T)
-        variance = torch.mm(hidden * hidden, (odds * w2 * w2).T).add_(1e-20)
-        deviation = variance.sqrt()
-        ratio = (centre / deviation).clamp_(-8, 8)
-        on = (ratio * 0.5**0.5).erf_().add_(1).mul_(0.5)
-        unit_mean = ratio.square_().mul_(-0.5).exp_().mul_(deviation).mul_((2 * math.pi) ** -0.5)
-        unit_mean.addcmul_(centre, on)
-        mean = torch.addmv(self.last.bias, unit_mean, w3)
+        odds, (_, _, second, bias, last, _) = (1 - self.keep) / self.keep, self.layers
+        centre = _layer(hidden, second, bias)
+        variance = _layer(hidden * hidden, odds * second * second, np.full_like(bias, 1e-20))
+        unit_mean, on = (part.reshape(centre.shape) for part in _rectified(centre.ravel(), variance.ravel()))
+        mean = output(self.layers, unit_mean)
         if not with_variance:
-            return mean, torch.zeros_like(mean)
-        variance.mul_(on)
-        unit_square = torch.addcmul(variance, centre, unit_mean)
-        alone = unit_square.div_(self.keep).addcmul_(unit_mean, unit_mean, value=-1)
-        alone.addcmul_(variance, on, value=-1)  # The joint term below counts this part again.
-        joint = torch.mm(on, w3[:, None] * w2).mul_(hidden).square_().sum(1)
-        return mean, torch.addmv(joint, alone, w3 * w3, beta=odds).clamp_(min=0)
+            return mean, np.zeros_like(mean)
+        unit_square = variance * on + centre * unit_mean
+        # The last term is the part that `joint` counts again.
+        alone = unit_square / self.keep - unit_mean**2 - variance * on**2
+        slopes = _layer(on, (second * last).T.copy(), np.zeros_like(self.layers.first_bias)) * hidden
+        joint = odds * np.einsum("ij,ij->i", slopes, slopes)
+        return mean, np.maximum(joint + np.einsum("ij,j->i", alone, last[0] ** 2), 0)
 
-    def _sampled(self, hidden: Tensor, masks: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
+    def _sampled(self, hidden: Array, masks: tuple[Array, Array]) -> tuple[Array, Array]:
         """Every row meets the same masks, folded into the weights."""
-        outputs = torch.stack([
-            torch.addmm(self.second.bias, hidden, (self.second.weight * first).T).relu_()
-            @ (self.last.weight[0] * second)
-            for first, second in zip(*masks, strict=True)
-        ])  # fmt: skip
-        return outputs.mean(0) + self.last.bias, outputs.var(0)
+        layers, outputs = self.layers, []
+        for first, second in zip(*masks, strict=True):
+            units = np.maximum(_layer(hidden, layers.second * first[:, None], layers.second_bias), 0)
+            outputs.append(output(layers._replace(last=layers.last * second), units))
+        return np.mean(outputs, axis=0), np.var(outputs, axis=0, ddof=1)
 
-    def draw_passes(self, passes: int) -> tuple[Tensor, Tensor]:
-        return self._draw(passes, self.first.out_features), self._draw(passes, self.second.out_features)
 
-    def _draw(self, *shape: int) -> Tensor:
-        return (torch.rand(shape, generator=self.generator, device=self.device) < self.keep) / self.keep
+def aligned_zeros(size: int) -> Array:
+    """float32 that starts on a cache line, so that no load of a product straddles two."""
+    spare = np.zeros(size + LANES, np.float32)
+    return spare[-spare.ctypes.data % (4 * LANES) // 4 :][:size]
 
-    @cached_property
-    def _weights_and_gradients(self) -> tuple[list[Tensor], list[Tensor]]:
-        """Plain tensors, since looking each up through nn.Module costs as much as a small operation."""
-        parameters = [own for layer in (self.first, self.second, self.last) for own in layer.parameters()]
-        return [own.detach() for own in parameters], [cast(Tensor, own.grad) for own in parameters]
+
+def _layer(x: Array, matrix: Array, bias: Array) -> Array:
+    out = np.empty((len(x), matrix.shape[1]), np.float32)
+    product(x, matrix, bias, out)
+    return out
+
+
+@summing_kernel
+def output(layers: Layers, units: Array) -> Array:
+    """(row,) from the second hidden layer."""
+    out, last = np.empty(len(units), np.float32), layers.last
+    for row in range(len(units)):
+        total = layers.last_bias[0, 0]
+        for block in range(0, units.shape[1], LANES):
+            for unit in range(LANES):
+                total += units[row, np.uint64(block + unit)] * last[0, np.uint64(block + unit)]
+        out[row] = total
+    return out
+
+
+@kernel
+def _rectified(centre: Array, variance: Array) -> tuple[Array, Array]:
+    """The mean of max(z, 0) for Gaussians z, and the chance that z is above 0."""
+    mean, on, reach = np.empty_like(centre), np.empty_like(centre), np.float32(_REACH)
+    for k in range(len(centre)):
+        deviation = np.sqrt(variance[k])
+        ratio = centre[k] / deviation
+        place = ((min(ratio, reach) if ratio > -reach else -reach) + reach) * np.float32(_STEPS)
+        point = np.uint32(place)
+        part = place - np.float32(point)
+        density = _NORMAL[point, 0] + part * (_NORMAL[point + 1, 0] - _NORMAL[point, 0])
+        on[k] = _NORMAL[point, 1] + part * (_NORMAL[point + 1, 1] - _NORMAL[point, 1])
+        mean[k] = deviation * density + centre[k] * on[k]
+    return mean, on

@@ -6,11 +6,8 @@ from itertools import islice
 import torch
 from torch import Tensor, nn
 
-from bfx.errors import BfxError
+from bfx.engine.forecast.networks.adamw import Course, update
 from bfx.kernels import Array
-
-_BETAS = (0.9, 0.99)
-_WARM_UP = 0.05  # Share of the steps
 
 
 class _Blank(nn.Linear):
@@ -38,41 +35,20 @@ class Network(nn.Module):
     def loss(self, *batch: Tensor) -> Tensor:
         raise NotImplementedError
 
-    def set_gradients(self, *batch: Tensor) -> None:
-        """Write the gradient of the loss into each parameter's `grad`, in place."""
-        self.zero_grad(set_to_none=False)
+
+def train(network: Network, batches: Iterable[Sequence[Array]], course: Course) -> None:
+    """Parameters live in one flat buffer, so that an update is a handful of operations."""
+    weights, gradient = _flatten(network)
+    mean, square = torch.zeros_like(weights), torch.zeros_like(weights)
+    for step, batch in enumerate(islice(batches, course.steps), start=1):
+        gradient.zero_()
         with torch.enable_grad():
-            self.loss(*batch).backward()
+            network.loss(*map(network.tensor, batch)).backward()
+        update(weights, gradient, mean, square, *course.sizes(step))
+    course.require_finite(bool(torch.isfinite(weights).all()))
 
 
 @torch.no_grad()
-def train(
-    network: Network,
-    batches: Iterable[Sequence[Array]],
-    steps: int,
-    learning_rate: float,
-    weight_decay: float,
-) -> None:
-    """AdamW, with a short warm-up and a step size that falls linearly to zero.
-
-    Parameters live in one flat buffer, so an update is a handful of operations. torch.optim would spend
-    longer than that on bookkeeping, and over a second on imports.
-    """
-    weights, gradient = _flatten(network)
-    mean, square, scale = (torch.zeros_like(weights) for _ in range(3))
-    floor = torch.full_like(weights, 1e-16)
-    for step, batch in enumerate(islice(batches, steps), start=1):
-        network.set_gradients(*map(network.tensor, batch))
-        rate = learning_rate * min(step / (_WARM_UP * steps), 1 - (step - 1) / steps)
-        mean.lerp_(gradient, 1 - _BETAS[0])
-        square.lerp_(torch.addcmul(floor, gradient, gradient), 1 - _BETAS[1])
-        torch.sqrt(square, out=scale)
-        correction = (1 - _BETAS[1] ** step) ** 0.5 / (1 - _BETAS[0] ** step)
-        weights.add_(weights, alpha=-rate * weight_decay).addcdiv_(mean, scale, value=-rate * correction)
-    if not torch.isfinite(weights).all():
-        raise BfxError(f"Training diverged at model.learning_rate={learning_rate:g}. Use a smaller one.")
-
-
 def _flatten(network: Network) -> tuple[Tensor, Tensor]:
     parameters = list(network.parameters())
     weights = torch.cat([parameter.flatten() for parameter in parameters])

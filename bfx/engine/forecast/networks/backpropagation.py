@@ -1,0 +1,84 @@
+"""Training the dropout perceptron on a CPU: its forward and backward passes, compiled."""
+
+from collections.abc import Iterable, Sequence
+from itertools import islice
+
+import numpy as np
+
+from bfx.engine.forecast.networks import adamw
+from bfx.engine.forecast.networks.dropout import DropoutNetwork, Layers, Masks, aligned_zeros, output
+from bfx.engine.forecast.networks.products import product
+from bfx.kernels import Array, kernel
+
+_ROWS = 258  # Taken through both passes at once, while they are in the nearest cache
+
+_update = kernel(adamw.update)
+
+
+def train(network: DropoutNetwork, batches: Iterable[Sequence[Array]], course: adamw.Course) -> None:
+    """On the squared error of (x, y) batches."""
+    weights, layers = network.weights, network.layers
+    gradient, mean, square = (aligned_zeros(len(weights)) for _ in range(3))
+    gradients, (units, fewer) = network.layers_in(gradient), layers.second.shape
+    room = tuple(aligned_zeros(_ROWS * size).reshape(_ROWS, size) for size in (units, fewer, units, fewer))
+    masks = Masks(network.draw_masks)
+    for step, batch in enumerate(islice(batches, course.steps), start=1):
+        x, y = (np.ascontiguousarray(part, np.float32) for part in batch)
+        dropped = masks.take(len(y) * units), masks.take(len(y) * fewer)
+        gradient[:] = 0
+        add_gradients(layers, x, y, dropped, network.keep, room, gradients)
+        _update(weights, gradient, mean, square, *course.sizes(step))
+    course.require_finite(bool(np.isfinite(weights).all()))
+
+
+@kernel
+def add_gradients(
+    layers: Layers,
+    x: Array,
+    y: Array,
+    masks: tuple[Array, Array],
+    keep: float,
+    room: tuple[Array, ...],
+    out: Layers,
+) -> None:
+    """Of the mean squared error. `masks` are flat, row after row. `room` has both hidden layers' shapes twice."""
+    units, fewer = layers.second.shape
+    backwards, last = (
+        np.ascontiguousarray(layers.second.T) / np.float32(keep),
+        layers.last[0] / np.float32(keep),
+    )
+    zeros, ones = np.zeros((1, units), np.float32), np.ones((1, len(room[0])), np.float32)
+    for start in range(0, len(y), len(room[0])):
+        rows = min(len(room[0]), len(y) - start)
+        inputs, first, second = x[start : start + rows], room[0][:rows], room[1][:rows]
+        product(inputs, layers.first, layers.first_bias, first)
+        _activate(first.reshape(-1), masks[0][start * units :])
+        product(first, layers.second, layers.second_bias, second)
+        _activate(second.reshape(-1), masks[1][start * fewer :])
+        errors = (output(layers, second) - y[start : start + rows]) * np.float32(2 / len(y))
+
+        at_first, at_second = room[2][:rows], room[3][:rows]
+        product(errors.reshape(rows, 1), last.reshape(1, fewer), zeros, at_second)
+        _stop_where_off(at_second.reshape(-1), second.reshape(-1))
+        product(at_second, backwards, zeros, at_first)
+        _stop_where_off(at_first.reshape(-1), first.reshape(-1))
+
+        product(inputs.T, at_first, out.first, out.first)
+        product(ones, at_first, out.first_bias, out.first_bias)
+        product(first.T, at_second, out.second, out.second)
+        product(ones, at_second, out.second_bias, out.second_bias)
+        product(errors.reshape(1, rows), second, out.last, out.last)
+        out.last_bias[0, 0] += errors.sum()
+
+
+@kernel
+def _activate(values: Array, masks: Array) -> None:
+    for k in range(len(values)):
+        values[k] = np.float32(0) if values[k] < 0 else values[k] * masks[k]
+
+
+@kernel
+def _stop_where_off(errors: Array, outputs: Array) -> None:
+    """A unit that is dropped or off has output 0, so its output is also its gate."""
+    for k in range(len(errors)):
+        errors[k] = errors[k] if outputs[k] > 0 else np.float32(0)

@@ -1,0 +1,66 @@
+"""A few neighbouring float32 values as one value in a kernel, so that running sums can stay in registers.
+
+Numba vectorises long loops by itself, but keeps what they add up in memory. LLVM fits these to any CPU.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, register_model
+
+
+class _Lanes(types.Type):
+    def __init__(self, count: int) -> None:
+        super().__init__(f"lanes({count})")
+        self.vector = ir.VectorType(ir.FloatType(), count)
+
+
+register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, kind.vector))
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, lanes: _Lanes) -> Any:
+    """The first three arguments are an array, a row and a column."""
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    first = cgutils.get_item_pointer(context, builder, signature.args[0], array, arguments[1:3])
+    return builder.bitcast(first, lanes.vector.as_pointer())
+
+
+def _by_rows(array: Any) -> bool:
+    return bool(array.dtype == types.float32 and array.layout == "C")
+
+
+@intrinsic(prefer_literal=True)
+def load(typer: Any, array: Any, row: Any, column: Any, count: Any) -> Any:
+    """array[row, column : column + count], for a constant `count`."""
+    if not (_by_rows(array) and isinstance(count, types.IntegerLiteral)):
+        return None
+    lanes = _Lanes(count.literal_value)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, signature, arguments, lanes), align=4)
+
+    return lanes(array, types.intp, types.intp, count), generate
+
+
+@intrinsic
+def store(typer: Any, array: Any, row: Any, column: Any, lanes: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[3], _address(context, builder, signature, arguments, lanes), align=4)
+
+    return (types.void(array, types.intp, types.intp, lanes), generate) if _by_rows(array) else None
+
+
+@intrinsic
+def add_multiple(typer: Any, total: Any, factor: Any, lanes: Any) -> Any:
+    """total + factor x lanes, for one number `factor`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        first = builder.insert_element(lanes.vector(None), arguments[1], ir.IntType(32)(0))
+        every = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), lanes.vector.count)(None))
+        return builder.fadd(
+            arguments[0], builder.fmul(every, arguments[2], flags=["contract"]), flags=["contract"]
+        )
+
+    return lanes(total, types.float32, lanes), generate
