@@ -29,7 +29,13 @@ class _ForgivingCache(FunctionCache):
     """
 
     def _index_key(self, sig: Any, codegen: Any) -> Any:
-        sources = b"".join(Path(file).read_bytes() for file in sorted(_files_behind(self._py_func)))
+        kinds = [
+            getattr(argument, "instance_class", object) for argument in sig
+        ]  # A tuple may bring kernels.
+        members = [getattr(kind, name) for kind in kinds for name in vars(kind)]
+        kernels = [self._py_func, *(own.py_func for own in members if isinstance(own, Dispatcher))]
+        files = sorted(frozenset().union(*map(_files_behind, kernels)))
+        sources = b"".join(Path(file).read_bytes() for file in files)
         return super()._index_key(sig, codegen), xxhash.xxh3_64_hexdigest(sources)  # type: ignore[no-untyped-call]
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
@@ -67,13 +73,16 @@ def summing_kernel(function: _Function) -> _Function:
     return _compiled(function, {"reassoc", "contract"})
 
 
-def brief_kernel(function: _Function) -> _Function:
-    """A kernel that keeps the GIL, since getting it back would take longer than the work."""
-    return _compiled(function, set(), nogil=False)
+def part(function: _Function) -> _Function:
+    """A kernel that only other kernels call. Without a way in from Python, it compiles much sooner."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(_Function, numba.njit(error_model="numpy", **options)(function))
 
 
-def _compiled(function: _Function, liberties: set[str], nogil: bool = True) -> _Function:
-    compiled = numba.njit(nogil=nogil, error_model="numpy", fastmath=liberties)(function)
+def _compiled(function: _Function, liberties: set[str]) -> _Function:
+    compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, error_model="numpy", fastmath=liberties)(
+        function
+    )
     with suppress(RuntimeError):  # No folder can be written, so each process compiles for itself.
         cast(Any, compiled)._cache = _ForgivingCache(function)  # type: ignore[no-untyped-call]
     return cast(_Function, compiled)

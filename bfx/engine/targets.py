@@ -1,10 +1,10 @@
 """The hand-off from a strategy to the ledger, and what passes between a policy and its account."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from numba.extending import overload
 
 from bfx.engine.costs import Costs, Frictions
 from bfx.kernels import Array
@@ -41,8 +41,22 @@ class Holdings(NamedTuple):
     turnover: float  # Purchases plus sales since the policy was last asked, each over the equity of its bar
 
 
-# Decides one bar from the holdings: (asset,) weights to trade to, with NaN to leave a holding alone.
-Policy = Callable[[int, Holdings], Array]
+class Policy(Protocol):
+    """A NamedTuple of its arrays, with a kernel as its static method, so that a whole run is one compiled loop."""
+
+    @staticmethod
+    def decide(policy: Any, t: int, holdings: Holdings) -> Array:
+        """(asset,) weights to trade to, with NaN to leave a holding alone."""
+
+
+def ask(policy: Policy, t: int, holdings: Holdings) -> Array:
+    return policy.decide(policy, t, holdings)
+
+
+@overload(ask, strict=False)
+def _ask_within_a_kernel(policy: Any, t: Any, holdings: Any) -> Any:
+    decide = policy.instance_class.decide
+    return lambda policy, t, holdings: decide(policy, t, holdings)
 
 
 class Broker(Protocol):

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
 
 from bfx.data.factors.operators import cs_sum, fill_forward
+from bfx.engine.costs import NOT_GIVEN
 from bfx.engine.targets import Broker, Holdings
-from bfx.kernels import Array, kernel
+from bfx.kernels import Array, kernel, part
 from bfx.parameters import parameter
 from bfx.strategies.holding import Hold, Rebalance, decision_bars
 from bfx.strategies.known import Known
@@ -62,19 +63,32 @@ class TopK(PolicyStep):
     def decide(self, book: Book, known: Known, broker: Broker, later: Sequence[Step]) -> Book:
         scores, budget = np.array(book.values, np.float32), _budget(book)
         last_place = self.top + (self.top if self.drop_buffer is None else self.drop_buffer)
-        caps = np.nan_to_num(known.market_cap) if self.weighting == "value" else None
-        weights = np.full(scores.shape, np.nan)
-
-        def policy(t: int, holdings: Holdings) -> Array:
-            sizes = _top(scores[t], holdings.expected, self.top, last_place)
-            sizes = sizes if caps is None else sizes * caps[t]
-            weights[t] = sizes * (budget[t] / max(sizes[sizes > 0].sum(), 1e-300))
-            return np.asarray(weights[t])
-
+        caps = np.nan_to_num(known.market_cap) if self.weighting == "value" else NOT_GIVEN
+        policy = _Leaders(scores, caps, budget, self.top, last_place, np.full(scores.shape, np.nan))
         # `hold` averages every bar's book, whichever of them are traded.
         rule = None if find(later, Hold) else find(later, Rebalance)
         broker.follow(policy, decision_bars(known, rule), 0.0)
-        return book.with_values(np.nan_to_num(fill_forward(weights)))
+        return book.with_values(np.nan_to_num(fill_forward(policy.weights)))
+
+
+class _Leaders(NamedTuple):
+    scores: Array
+    caps: Array  # Empty for equal weights
+    budget: Array
+    top: int
+    last_place: int
+    weights: Array
+
+    @staticmethod
+    @kernel
+    def decide(policy: "_Leaders", t: int, holdings: Holdings) -> Array:
+        sizes = _top(policy.scores[t], holdings.expected, policy.top, policy.last_place)
+        if len(policy.caps):
+            sizes *= policy.caps[t]
+        sizes *= policy.budget[t] / max(sizes.sum(), 1e-300)
+        for i in range(len(sizes)):
+            policy.weights[t, i] = sizes[i]
+        return sizes
 
 
 def _summing_to_one(sizes: Array) -> Array:
@@ -120,7 +134,7 @@ def _sides(scores: Array, quantile: float) -> Array:
     return sides
 
 
-@kernel
+@part
 def _top(scores: Array, held: Array, top: int, last_place: int) -> Array:
     """(asset,) each name's share of a place. Holdings choose first, and names that tie share what is left."""
     names, places, left = np.flatnonzero(np.abs(scores) < np.inf), np.zeros(len(scores)), float(top)

@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from bfx.data.factors.operators import fill_forward
+from bfx.engine.costs import NOT_GIVEN
 from bfx.engine.forecast.forecast import SigmaKind
 from bfx.engine.targets import Broker, Holdings
-from bfx.kernels import Array, kernel
+from bfx.kernels import Array, kernel, part
 from bfx.parameters import parameter
 from bfx.strategies.known import Known
 from bfx.strategies.step import Book, PolicyStep, Stage, Step
@@ -31,36 +32,49 @@ class StopLoss(PolicyStep):
     cooldown: int | None = parameter(None, "Bars out of the name (default: the horizon)", least=1)
 
     def decide(self, book: Book, known: Known, broker: Broker, later: Sequence[Step]) -> Book:
-        weights, stops = np.array(book.values, np.float64), Stops(self, known)
-
-        def policy(t: int, holdings: Holdings) -> Array:
-            weights[t, stops.barred(t, holdings.weights)] = 0.0
-            return np.asarray(weights[t])
-
-        broker.follow(policy, np.arange(len(weights)), book.band)
-        return replace(book, values=weights, untouched=None)
+        policy = _Stopped(np.array(book.values, np.float64), new_stops(self, known))
+        broker.follow(policy, np.arange(len(policy.weights)), book.band)
+        return replace(book, values=policy.weights, untouched=None)
 
 
-class Stops:
-    """One account's open stops. It must be shown every bar, in order."""
+class Stops(NamedTuple):
+    """One account's open stops. Without a rule, the arrays are empty."""
 
-    def __init__(self, rule: StopLoss, known: Known) -> None:
-        self._excess = known.returns - known.market_returns
-        self._widths = fill_forward(known.sigma(rule.stop_sigma)) * np.float32(rule.stop)
-        self._timing = known.timing.lag, rule.cooldown or known.timing.horizon
-        self._state = np.zeros((4, known.mu.shape[1]))
-
-    def barred(self, t: int, held: Array) -> Array:
-        """(asset,) True for a name that must not be held."""
-        return _barred(t, held, self._excess, self._widths, *self._timing, self._state)
+    excess: Array  # (date, asset) returns less the market's
+    widths: Array
+    lag: int
+    cooldown: int
+    state: Array
 
 
-@kernel
-def _barred(
-    t: int, held: Array, excess: Array, widths: Array, lag: int, cooldown: int, state: Array
-) -> Array:
+class _Stopped(NamedTuple):
+    weights: Array
+    stops: Stops
+
+    @staticmethod
+    @kernel
+    def decide(policy: "_Stopped", t: int, holdings: Holdings) -> Array:
+        weights: Array = policy.weights[t]
+        weights[barred_names(policy.stops, t, holdings.weights)] = 0.0
+        return weights
+
+
+def new_stops(rule: StopLoss | None, known: Known) -> Stops:
+    state, timing = np.zeros((4, known.mu.shape[1])), known.timing
+    if rule is None:
+        return Stops(NOT_GIVEN, NOT_GIVEN, 0, 0, state)
+    widths = fill_forward(known.sigma(rule.stop_sigma)) * np.float32(rule.stop)
+    return Stops(
+        known.returns - known.market_returns, widths, timing.lag, rule.cooldown or timing.horizon, state
+    )
+
+
+@part
+def barred_names(stops: Stops, t: int, held: Array) -> Array:
+    """(asset,) True for a name that must not be held. It must be shown every bar, in order."""
+    excess, widths, lag, cooldown, state = stops
     side, growth, width, barred_until = state[_SIDE], state[_GROWTH], state[_WIDTH], state[_BARRED_UNTIL]
-    for i in range(len(held)):
+    for i in range(widths.shape[1]):
         if np.sign(held[i]) != side[i]:
             # With no lag a fill is first seen on the next bar, so that bar's return already counts.
             side[i], width[i] = np.sign(held[i]), widths[max(t - max(lag, 1), 0), i]

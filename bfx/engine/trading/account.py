@@ -5,12 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from bfx.engine.costs import borrow_rate
+from bfx.engine.targets import Holdings, Policy, ask
 from bfx.engine.trading import codes, fills
 from bfx.engine.trading.fills import Orders, Rates, Tape
 from bfx.engine.trading.venue import CLOSED_OUT
-from bfx.kernels import Array, brief_kernel, kernel
-
-BARS_DONE, ORDERS_KEPT = range(2)
+from bfx.kernels import Array, kernel, part
 
 
 class Account(NamedTuple):
@@ -20,7 +19,7 @@ class Account(NamedTuple):
     value: Array  # (asset,) at the last price
     bought: Array  # (asset,) shares bought so far today
     flows: Array  # (date, FLOWS)
-    counts: Array  # BARS_DONE and ORDERS_KEPT
+    orders: Orders  # Of the latest bar
 
 
 class Records(NamedTuple):
@@ -33,64 +32,88 @@ class Records(NamedTuple):
 
 
 @kernel
-def advance(
-    account: Account, stop: int, targets: Array, band: float, tape: Tape, rates: Rates, records: Records
-) -> bool:
-    """Step through the bars before `stop`. False once the account is ruined."""
-    assets = len(account.shares)
-    orders = Orders(np.zeros(assets), np.zeros(assets), np.zeros(assets), np.zeros(assets, np.int8))
-    no_targets = np.full(assets, np.nan)
-    for t in range(account.counts[BARS_DONE], stop):
-        account.counts[BARS_DONE] = t + 1
-        wanted = targets[t - tape.lag] if t >= tape.lag else no_targets
-        equity = _step(account, t, wanted, band, tape, rates, orders)
-        if len(records.reasons):
-            account.counts[ORDERS_KEPT] = _record(t, orders, records, account.counts[ORDERS_KEPT])
-        if equity <= 0:
-            return False
-        day, (longs, shorts) = account.flows[t], fills.sides(account.value)
-        day[codes.EQUITY], day[codes.LONG], day[codes.SHORT] = equity, longs / equity, shorts / equity
-        if len(records.weights):
-            np.multiply(account.value, 1 / equity, records.weights[t])
-    return True
-
-
-@brief_kernel
-def holdings_at(
+def replay(
     account: Account,
-    t: int,
-    last: tuple[int, Array],
     targets: Array,
+    untouched: Array,
     band: float,
     tape: Tape,
     rates: Rates,
     records: Records,
-) -> tuple[Array, Array, float, float, float]:
-    """Enter the `last` decision's bar and orders, step on to the close of t, and give the fields of Holdings.
-
-    With a lag of 0 the account stops short of t, so its holdings are marked here. Equity is 0 after ruin.
-    """
-    for i in range(len(last[1])):
-        targets[last[0], i] = last[1][i]
-    before, done = account.counts[BARS_DONE], t + (tape.lag > 0)
-    solvent = advance(account, done, targets, band, tape, rates, records)
-    weights = account.shares * tape.close[t]
-    equity = (account.flows[done - 1, codes.EQUITY] if done else 1.0) + (weights - account.value).sum()
-    weights /= equity
-    expected = weights.copy()
-    for placed in targets[max(t - tape.lag + 1, 0) : t]:
-        for i in range(len(placed)):
-            expected[i] = expected[i] if np.isnan(placed[i]) else placed[i]
-    turnover = account.flows[before:done, codes.TURNOVER].sum()
-    return weights, expected, np.abs(expected).sum(), equity if solvent else 0.0, turnover
+) -> tuple[int, int]:
+    """Trade to fixed targets until the end, or ruin. Gives the number of bars, and of orders kept."""
+    wanted, kept = np.full(len(account.shares), np.nan), 0
+    for t in range(len(targets)):
+        for i in range(len(wanted) if t >= tape.lag else 0):
+            wanted[i] = np.nan if len(untouched) and untouched[t - tape.lag, i] else targets[t - tape.lag, i]
+        equity = _step(account, t, wanted, band, tape, rates)
+        if len(records.reasons):
+            kept = _record(t, account.orders, records, kept)
+        if equity <= 0:
+            return t + 1, kept
+        if len(records.weights):
+            np.multiply(account.value, 1 / equity, records.weights[t])
+    return len(targets), kept
 
 
 @kernel
-def _step(
-    account: Account, t: int, wanted: Array, band: float, tape: Tape, rates: Rates, orders: Orders
-) -> float:
-    """Mark the holdings, trade towards `wanted`, and return the equity at the close."""
-    shares, value, bought, flows, _ = account
+def follow(
+    account: Account,
+    policy: Policy,
+    asked: Array,
+    band: float,
+    tape: Tape,
+    rates: Rates,
+    last_holdings: Array,
+) -> None:
+    """Let `policy` decide at each close where `asked` is true, until ruin.
+
+    Any `last_holdings` stand in for the account's on the last date. Bar t's targets wait in row t % len(placed).
+    """
+    placed, turnover = np.full((min(tape.lag, len(asked)) + 1, len(account.shares)), np.nan), 0.0
+    for t in range(len(asked)):
+        due = placed[(t + 1) % len(placed)]
+        if tape.lag:
+            if _step(account, t, due, band, tape, rates) <= 0:
+                return
+            turnover += account.flows[t, codes.TURNOVER]
+        targets = placed[t % len(placed)]
+        targets[:] = np.nan
+        if asked[t]:
+            holdings, turnover = _holdings(account, t, placed, tape, turnover), 0.0
+            if holdings.equity <= 0:
+                return
+            if len(last_holdings) and t == len(asked) - 1:
+                gross = np.abs(last_holdings).sum()
+                holdings = Holdings(last_holdings, last_holdings, gross, 1.0, holdings.turnover)
+            for i, target in enumerate(ask(policy, t, holdings)):
+                targets[i] = target
+        if not tape.lag:
+            if _step(account, t, due, band, tape, rates) <= 0:
+                return
+            turnover += account.flows[t, codes.TURNOVER]
+
+
+@part
+def _holdings(account: Account, t: int, placed: Array, tape: Tape, turnover: float) -> Holdings:
+    """At the close of t. With a lag of 0 the account has yet to step there, so it is marked here."""
+    weights, last = account.shares * tape.close[t], t if tape.lag else t - 1
+    equity = account.flows[last, codes.EQUITY] if last >= 0 else 1.0
+    if not tape.lag:
+        equity += (weights - account.value).sum()
+    weights /= equity
+    expected = weights.copy()
+    for bar in range(max(t - tape.lag + 1, 0), t):
+        pending = placed[bar % len(placed)]
+        for i in range(len(pending)):
+            expected[i] = expected[i] if np.isnan(pending[i]) else pending[i]
+    return Holdings(weights, expected, np.abs(expected).sum(), equity, turnover)
+
+
+@part
+def _step(account: Account, t: int, wanted: Array, band: float, tape: Tape, rates: Rates) -> float:
+    """Mark the holdings, trade towards `wanted`, and return the equity at the close: 0 after ruin."""
+    shares, value, bought, flows, orders = account
     day, price, status = flows[t], tape.fill_price[t], tape.status[t]
     opening = flows[t - 1, codes.EQUITY] if t else 1.0
     if t and flows[t - 1, codes.SHORT] > 0:
@@ -118,10 +141,14 @@ def _step(
     equity = before_costs - day[codes.COMMISSION :].sum()
     if tape.at_open:
         equity += _revalue(shares, tape.close[t], value, day)
-    return float(equity) if before_costs > 0 else 0.0
+    if before_costs <= 0 or equity <= 0:
+        return 0.0
+    longs, shorts = fills.sides(value)
+    day[codes.EQUITY], day[codes.LONG], day[codes.SHORT] = equity, longs / equity, shorts / equity
+    return float(equity)
 
 
-@kernel
+@part
 def _borrow(value: Array, t: int, tape: Tape, rates: Rates, shorts: float) -> float:
     """A year's fee on the shorts held at the close of t."""
     if not len(tape.borrow):
@@ -132,7 +159,7 @@ def _borrow(value: Array, t: int, tape: Tape, rates: Rates, shorts: float) -> fl
     return fee
 
 
-@kernel
+@part
 def _revalue(shares: Array, price: Array, value: Array, day: Array) -> float:
     """Mark holdings at `price`, book the change to the long and short legs, and return it."""
     longs = shorts = 0.0
@@ -146,7 +173,7 @@ def _revalue(shares: Array, price: Array, value: Array, day: Array) -> float:
     return longs + shorts
 
 
-@kernel
+@part
 def _settle(price: Array, status: Array, shares: Array, value: Array, orders: Orders) -> None:
     """Apply the fills, turning `filled` from money into shares, and close delisted holdings."""
     ordered, filled, _, reason = orders
@@ -161,7 +188,7 @@ def _settle(price: Array, status: Array, shares: Array, value: Array, orders: Or
             shares[i] = value[i] = 0.0
 
 
-@kernel
+@part
 def _record(t: int, orders: Orders, records: Records, count: int) -> int:
     (ordered, filled, cost, reason), (_, cells, money, reasons) = orders, records
     for i in range(len(ordered)):

@@ -7,7 +7,7 @@ import numpy as np
 from bfx.engine.costs import impact_rate
 from bfx.engine.trading import codes
 from bfx.engine.trading import venue as bits
-from bfx.kernels import Array, kernel
+from bfx.kernels import Array, part
 
 _DUST = 1e-14  # Of equity: an order this small is rounding error.
 
@@ -50,7 +50,7 @@ class Orders(NamedTuple):
     reason: Array
 
 
-@kernel
+@part
 def place(targets: Array, value: Array, equity: float, band: float, orders: Orders) -> None:
     least, (ordered, filled, _, reason) = max(band, _DUST) * equity, orders
     for i in range(len(targets)):
@@ -61,7 +61,7 @@ def place(targets: Array, value: Array, equity: float, band: float, orders: Orde
         filled[i], reason[i] = ordered[i], codes.FILLED
 
 
-@kernel
+@part
 def refuse(status: Array, value: Array, orders: Orders) -> None:
     ordered, filled, _, reason = orders
     for i in range(len(ordered)):
@@ -79,7 +79,7 @@ def refuse(status: Array, value: Array, orders: Orders) -> None:
                 filled[i], reason[i] = -max(value[i], 0.0), codes.NOT_SHORTABLE
 
 
-@kernel
+@part
 def keep_purchases(bought: Array, price: Array, value: Array, orders: Orders) -> None:
     """No sale may reach the shares that were `bought` earlier in the day."""
     for i in range(len(bought)):
@@ -88,7 +88,7 @@ def keep_purchases(bought: Array, price: Array, value: Array, orders: Orders) ->
             orders.filled[i], orders.reason[i] = -free, codes.BOUGHT_TODAY
 
 
-@kernel
+@part
 def cap(traded_value: Array, share: float, orders: Orders) -> None:
     _, filled, _, reason = orders
     for i in range(len(filled)):
@@ -97,7 +97,7 @@ def cap(traded_value: Array, share: float, orders: Orders) -> None:
         filled[i] = np.copysign(most if size > most else size, filled[i])
 
 
-@kernel
+@part
 def charge(t: int, tape: Tape, rates: Rates, orders: Orders, day: Array) -> None:
     """Set each order's cost, and the bar's total of each kind."""
     _, filled, cost, _ = orders
@@ -121,7 +121,7 @@ def charge(t: int, tape: Tape, rates: Rates, orders: Orders, day: Array) -> None
         cost += own
 
 
-@kernel
+@part
 def fund(targets: Array, value: Array, equity: float, status: Array, orders: Orders) -> bool:
     """Shrink a long-only book's purchases to its free cash, after costs. Says whether it had to."""
     ordered, filled, cost, reason = orders
@@ -152,7 +152,7 @@ def fund(targets: Array, value: Array, equity: float, status: Array, orders: Ord
     return True
 
 
-@kernel
+@part
 def sides(values: Array) -> tuple[float, float]:
     net = gross = 0.0
     for value in values:

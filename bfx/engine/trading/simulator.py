@@ -6,10 +6,10 @@ from typing import Literal
 import numpy as np
 
 from bfx.engine.costs import NOT_GIVEN, Costs, Frictions
-from bfx.engine.targets import Holdings, Policy, Targets
+from bfx.engine.targets import Policy, Targets
 from bfx.engine.trading import codes
-from bfx.engine.trading.account import Account, Records, advance, holdings_at
-from bfx.engine.trading.fills import Rates, Tape
+from bfx.engine.trading.account import Account, Records, follow, replay
+from bfx.engine.trading.fills import Orders, Rates, Tape
 from bfx.engine.trading.ledger import Ledger, Trades
 from bfx.engine.trading.venue import Venue
 from bfx.kernels import Array
@@ -19,10 +19,11 @@ Detail = Literal["totals", "weights", "trades"]  # Each includes those before it
 
 def simulate(targets: Targets, venue: Venue, costs: Costs, detail: Detail = "trades") -> Ledger:
     """Sweeps and controls save time and memory by keeping less `detail`."""
-    weights = np.require(targets.ordered, np.float64, ["C", "W"])
+    weights = np.require(targets.weights, np.float64, ["C", "W"])
     account, records = _new_account(*weights.shape), _new_records(len(weights), weights.shape[1], detail)
-    advance(account, len(weights), weights, float(targets.band), _tape(venue, costs), _rates(costs), records)
-    bars, count = account.counts
+    untouched = np.empty((0, 0), np.bool_) if targets.untouched is None else targets.untouched
+    terms = float(targets.band), _tape(venue, costs), _rates(costs)
+    bars, count = replay(account, weights, untouched, *terms, records)
     if detail != "trades":
         return Ledger(account.flows[:bars], records.weights[:bars] if detail == "weights" else None, None)
     (date, asset), (ordered, shares, cost), reason = (part[..., :count] for part in records[1:])
@@ -48,21 +49,17 @@ class SimulatedBroker:
 
     def follow(self, policy: Policy, bars: Array, band: float) -> None:
         """After ruin the policy is asked no more."""
-        tape, rates, records = _tape(self.venue, self.costs), _rates(self.costs), _new_records(0, 0, "totals")
-        account, targets = _new_account(*tape.close.shape), np.full(tape.close.shape, np.nan)
-        last = 0, np.empty(0)
-        for t in bars.tolist():
-            holdings = Holdings(*holdings_at(account, t, last, targets, float(band), tape, rates, records))
-            if holdings.equity <= 0:
-                return
-            if (given := self.last_holdings) is not None and t == len(targets) - 1:
-                holdings = Holdings(given, given, float(np.abs(given).sum()), 1.0, holdings.turnover)
-            last = t, policy(t, holdings)
+        tape = _tape(self.venue, self.costs)
+        asked = np.zeros(len(tape.close), np.bool_)
+        asked[bars] = True
+        last = np.empty(0) if self.last_holdings is None else np.array(self.last_holdings, np.float64)
+        follow(_new_account(*tape.close.shape), policy, asked, float(band), tape, _rates(self.costs), last)
 
 
 def _new_account(dates: int, assets: int) -> Account:
-    shares, value, bought = np.zeros((3, assets))
-    return Account(shares, value, bought, np.zeros((dates, len(codes.FLOWS))), np.zeros(2, np.int64))
+    shares, value, bought, ordered, filled, cost = np.zeros((6, assets))
+    orders = Orders(ordered, filled, cost, np.zeros(assets, np.int8))
+    return Account(shares, value, bought, np.zeros((dates, len(codes.FLOWS))), orders)
 
 
 def _new_records(dates: int, assets: int, detail: Detail) -> Records:

@@ -122,7 +122,9 @@ def _wanted_risk(policy: Optimizer, t: int) -> float:
             active -= benchmark[last, i] * policy.appetite.size[last] if len(benchmark) else 0.0
             outcome += active * min(max(past.returns[bar, i] - past.market_returns[bar, 0], -1.0), 1.0)
         add_outcome(policy.bias, outcome, policy.state[_VARIANCE])
-    return float(policy.appetite.volatility * np.sqrt(past.horizon / past.bars_per_year[t] / policy.bias[BIAS]))
+    return float(
+        policy.appetite.volatility * np.sqrt(past.horizon / past.bars_per_year[t] / policy.bias[BIAS])
+    )
 
 
 @part

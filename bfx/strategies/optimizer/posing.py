@@ -6,7 +6,7 @@ import numpy as np
 
 from bfx.engine.costs import borrow_rate, impact_rate
 from bfx.engine.risk.model import Correlations, completed_sigma
-from bfx.kernels import Array, kernel
+from bfx.kernels import Array, part
 from bfx.strategies.optimizer.problem import Problem, dot, risk_of
 from bfx.strategies.optimizer.solver import solve_for_risk
 
@@ -68,23 +68,32 @@ class Brief(NamedTuple):
     risks: tuple[float, float]
 
 
-@kernel
-def decide(
+class Decided(NamedTuple):
+    """What the decisions came to, with a row for each date."""
+
+    weights: Array
+    untouched: Array
+    gave_way: Array  # Which of LIMITS did
+    reached: Array  # The book's size over the size that was wanted
+
+
+@part
+def best_book(
     t: int,
     held: Array,
     barred: Array,
     brief: Brief,
     inputs: tuple[Views, Correlations, Fees, Mandate],
     memory: Array,
-    outputs: tuple[Array, Array, Array],
+    decided: Decided,
 ) -> tuple[Array, float, float, float]:
     """The orders' targets, and the book's gross exposure, risk and aversion.
 
-    Row t of `outputs` gets the weights, the names left untouched and the LIMITS that gave way. `memory`
-    carries the multipliers from bar to bar: those of the columns, and then of gross and turnover.
+    It fills row t of `decided`. `memory` carries the multipliers from bar to bar: those of the columns, and
+    then of gross and turnover.
     """
     views, correlations, fees, mandate = inputs
-    targets, untouched, gave_way = outputs[0][t], outputs[1][t], outputs[2][t]
+    targets, untouched, gave_way = decided.weights[t], decided.untouched[t], decided.gave_way[t]
     wanted = (np.abs(held) > 0) | (np.abs(views.mu[t]) < np.inf)
     names = np.flatnonzero(wanted | (mandate.benchmark[t] > 0) if len(mandate.benchmark) else wanted)
     targets[:] = 0.0
@@ -106,7 +115,7 @@ def decide(
     return orders, gross, risk_of(problem, weights), aversion
 
 
-@kernel
+@part
 def _pose(
     t: int,
     names: Array,
@@ -169,7 +178,7 @@ def _pose(
     return Problem(*arrays, columns, factors, goals, penalties), slots, limits
 
 
-@kernel
+@part
 def _costs(t: int, names: Array, equity: float, views: Views, fees: Fees) -> tuple[Array, Array, Array]:
     """A trade is charged its round trip, since a position must also be closed."""
     linear, impact, borrow = (
@@ -189,7 +198,7 @@ def _costs(t: int, names: Array, equity: float, views: Views, fees: Fees) -> tup
     return linear, impact, borrow
 
 
-@kernel
+@part
 def _bounds(
     t: int,
     names: Array,

@@ -13,13 +13,13 @@ from bfx.kernels import Array
 from bfx.parameters import parameter
 from bfx.strategies.holding import Hold, NoTradeBand, Rebalance, decision_bars
 from bfx.strategies.known import Known
-from bfx.strategies.optimizer.policy import Appetite, Optimizer
-from bfx.strategies.optimizer.posing import LIMITS, Fees, Mandate
+from bfx.strategies.optimizer.policy import Appetite, new_optimizer
+from bfx.strategies.optimizer.posing import LIMITS, Decided, Fees, Mandate
 from bfx.strategies.optimizer.views import views_of
 from bfx.strategies.scaling import Delever, VolatilityTarget
 from bfx.strategies.shaping import Cap, Neutral
 from bfx.strategies.step import Book, PolicyStep, Stage, Step, find
-from bfx.strategies.stops import StopLoss, Stops
+from bfx.strategies.stops import StopLoss, new_stops
 
 _MOST_GROSS = 2.0
 _TRACKING_ERROR = 0.03
@@ -63,27 +63,27 @@ class Optimize(PolicyStep):
             book, known, (hold.hold or known.timing.horizon) if hold else 1, self.learn_scale
         )
         leverage = delever.factor(known) if delever else np.ones((len(scale), 1))
-        appetite = Appetite((leverage * book.budget)[:, 0], self._volatility(later), self.max_turnover)
+        size = np.array((leverage * book.budget)[:, 0], np.float64)
+        appetite = Appetite(size, float(self._volatility(later) or 0), float(self.max_turnover or 0))
         limits = _fees(known, broker), self._mandate(known, broker, later)
         decisions = decision_bars(known, find(later, Rebalance))
-        policy = Optimizer(
-            known, views, scale, limits, appetite, decisions, Stops(stop, known) if stop else None
-        )
+        policy = new_optimizer(known, views, scale, limits, appetite, decisions, new_stops(stop, known))
+        decided = policy.decided
         book = replace(book, band=band.band) if band else book
         broker.follow(policy, np.arange(len(scale)) if stop else decisions, book.band)
         for date, asset, _ in known.panel.rescalings:
             # The account took this jump for a split. If it was none, only an order restores the weight.
             if date >= known.dates[0]:
-                policy.untouched[decisions[known.dates[decisions] >= date][:_ORDERS_AFTER_A_JUMP], asset] = (
+                decided.untouched[decisions[known.dates[decisions] >= date][:_ORDERS_AFTER_A_JUMP], asset] = (
                     False
                 )
         return replace(
             book,
-            values=policy.weights,
+            values=decided.weights,
             leverage=leverage,
             max_weight=limits[1].max_weight or np.inf,
-            untouched=policy.untouched,
-            remarks=(*book.remarks, *_remarks(policy, known, appetite, decisions, scale)),
+            untouched=decided.untouched,
+            remarks=(*book.remarks, *_remarks(decided, known, appetite, decisions, scale)),
         )
 
     def _volatility(self, later: Sequence[Step]) -> float | None:
@@ -132,17 +132,17 @@ def _fees(known: Known, broker: Broker) -> Fees:
 
 
 def _remarks(
-    policy: Optimizer, known: Known, appetite: Appetite, decisions: Array, scale: Array
+    decided: Decided, known: Known, appetite: Appetite, decisions: Array, scale: Array
 ) -> Iterator[str]:
-    for limit, missed in zip(LIMITS, policy.gave_way.T, strict=True):
+    for limit, missed in zip(LIMITS, decided.gave_way.T, strict=True):
         if len(dates := known.dates[missed]):
             span = f"{dates[0]:%Y-%m-%d}" + f" to {dates[-1]:%Y-%m-%d}" * (len(dates) > 1)
             yield (
                 f"The optimiser's limits could not all be met, so {limit} gave way on {len(dates):,} of "
                 f"{len(decisions):,} decisions ({span})."
             )
-    reached = policy.reached[np.isfinite(policy.reached)]
-    what = "a gross exposure of 1" if appetite.volatility is None else "its risk target"
+    reached = decided.reached[np.isfinite(decided.reached)]
+    what = "its risk target" if appetite.volatility else "a gross exposure of 1"
     if len(reached) and reached.mean() < _SHORTFALL:
         yield (
             f"The book averaged {reached.mean():.0%} of {what}: the limits left no room for more, or mu was "
