@@ -1,7 +1,7 @@
 """How bfx compiles its loops and spreads them over cores."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Set
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
@@ -16,6 +16,8 @@ from numba.core.dispatcher import Dispatcher
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+
+_ANY_ORDER = frozenset({"reassoc", "contract"})
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Item = TypeVar("_Item")
@@ -70,17 +72,21 @@ def kernel(function: _Function) -> _Function:
 
 def summing_kernel(function: _Function) -> _Function:
     """A kernel that may add in any order, which is several times faster. Its digits depend on the length."""
-    return _compiled(function, {"reassoc", "contract"})
+    return _compiled(function, _ANY_ORDER)
 
 
-def part(function: _Function) -> _Function:
+def part(function: _Function, liberties: Set[str] = frozenset()) -> _Function:
     """A kernel that only other kernels call. Without a way in from Python, it compiles much sooner."""
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(_Function, numba.njit(error_model="numpy", **options)(function))
+    return cast(_Function, numba.njit(error_model="numpy", fastmath=set(liberties), **options)(function))
 
 
-def _compiled(function: _Function, liberties: set[str]) -> _Function:
-    compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, error_model="numpy", fastmath=liberties)(
+def summing_part(function: _Function) -> _Function:
+    return part(function, _ANY_ORDER)
+
+
+def _compiled(function: _Function, liberties: Set[str]) -> _Function:
+    compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, error_model="numpy", fastmath=set(liberties))(
         function
     )
     with suppress(RuntimeError):  # No folder can be written, so each process compiles for itself.

@@ -12,7 +12,7 @@ from bfx.data.factors.factor import Bars
 from bfx.data.factors.operators import ewma, fill_forward
 from bfx.engine.isolation import one_thread
 from bfx.engine.risk.loadings import fit_loadings
-from bfx.kernels import Array, kernel
+from bfx.kernels import Array, kernel, part
 
 
 class _Spans(NamedTuple):
@@ -92,16 +92,13 @@ class RiskModel:
         return loadings
 
 
-@kernel
-def completed_sigma(sigma: Array) -> Array:
-    """(asset,) one date's sigma, with the mean of the others for a name that has none."""
+@part
+def usual_sigma(sigma: Array) -> float:
+    """The mean of one date's, which stands in for a name that has none."""
     total = count = 0.0
     for value in sigma:
-        total, count = (total + value, count + 1) if value > 0 else (total, count)
-    out = np.empty(len(sigma))
-    for i in range(len(sigma)):
-        out[i] = sigma[i] if sigma[i] > 0 else total / count
-    return out
+        total, count = total + (value if value > 0 else 0.0), count + (value > 0)
+    return total / count
 
 
 @kernel
@@ -109,11 +106,11 @@ def _variances(weights: Array, sigma: Array, correlations: Correlations) -> tupl
     """(date,) the variance relative to the market over sigma's horizon, and the net exposure."""
     relative, net = np.zeros(len(weights)), np.zeros(len(weights))
     for t in range(len(weights)):
-        fit, own = t // correlations.refit, completed_sigma(sigma[t])
+        fit, usual = t // correlations.refit, usual_sigma(sigma[t])
         loadings, exposures = correlations.loadings[fit], np.zeros(correlations.factors[fit])
         for i in range(weights.shape[1]):
             if abs(weights[t, i]) > 0:
-                risk = weights[t, i] * own[i]
+                risk = weights[t, i] * (sigma[t, i] if sigma[t, i] > 0 else usual)
                 for k in range(len(exposures)):
                     exposures[k] += risk * loadings[i, k]
                 relative[t] += risk * risk * correlations.specific[fit, i]

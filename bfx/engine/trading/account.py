@@ -51,8 +51,8 @@ def replay(
             kept = _record(t, account.orders, records, kept)
         if equity <= 0:
             return t + 1, kept
-        if len(records.weights):
-            np.multiply(account.value, 1 / equity, records.weights[t])
+        for i in range(len(wanted) if len(records.weights) else 0):
+            records.weights[t, i] = account.value[i] * (1 / equity)
     return len(targets), kept
 
 
@@ -84,7 +84,7 @@ def follow(
             if holdings.equity <= 0:
                 return
             if len(last_holdings) and t == len(asked) - 1:
-                gross = np.abs(last_holdings).sum()
+                gross = sum(fills.sides(last_holdings))
                 holdings = Holdings(last_holdings, last_holdings, gross, 1.0, holdings.turnover)
             for i, target in enumerate(ask(policy, t, holdings)):
                 targets[i] = target
@@ -97,17 +97,17 @@ def follow(
 @part
 def _holdings(account: Account, t: int, placed: Array, tape: Tape, turnover: float) -> Holdings:
     """At the close of t. With a lag of 0 the account has yet to step there, so it is marked here."""
-    weights, last = account.shares * tape.close[t], t if tape.lag else t - 1
-    equity = account.flows[last, codes.EQUITY] if last >= 0 else 1.0
-    if not tape.lag:
-        equity += (weights - account.value).sum()
-    weights /= equity
-    expected = weights.copy()
+    last, block = t if tape.lag else t - 1, np.empty((2, len(account.shares)))
+    equity, weights, expected = account.flows[last, codes.EQUITY] if last >= 0 else 1.0, block[0], block[1]
+    for i in range(0 if tape.lag else len(weights)):
+        equity += account.shares[i] * tape.close[t, i] - account.value[i]
+    for i in range(len(weights)):
+        weights[i] = expected[i] = account.shares[i] * tape.close[t, i] / equity
     for bar in range(max(t - tape.lag + 1, 0), t):
         pending = placed[bar % len(placed)]
         for i in range(len(pending)):
             expected[i] = expected[i] if np.isnan(pending[i]) else pending[i]
-    return Holdings(weights, expected, np.abs(expected).sum(), equity, turnover)
+    return Holdings(weights, expected, sum(fills.sides(expected)), equity, turnover)
 
 
 @part
@@ -136,7 +136,8 @@ def _step(account: Account, t: int, wanted: Array, band: float, tape: Tape, rate
     day[codes.TURNOVER] = day[codes.TURNOVER] / before_costs if before_costs > 0 else 0.0
     _settle(price, status, shares, value, orders)
     if t + 1 < len(flows) and tape.same_day[t + 1]:
-        bought[:] = bought * tape.same_day[t] + np.maximum(orders.filled, 0.0)
+        for i in range(len(bought)):
+            bought[i] = bought[i] * tape.same_day[t] + max(orders.filled[i], 0.0)
 
     equity = before_costs - day[codes.COMMISSION :].sum()
     if tape.at_open:

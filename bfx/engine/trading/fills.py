@@ -110,15 +110,18 @@ def charge(t: int, tape: Tape, rates: Rates, orders: Orders, day: Array) -> None
     day[codes.DUTY] = bought * buy_duty + sold * sell_duty
     day[codes.TURNOVER] = bought + sold
     if len(tape.half_spread):
-        own = np.abs(filled) * tape.half_spread[t]
-        day[codes.SPREAD] = own.sum()
-        cost += own
+        total = 0.0
+        for i in range(len(filled)):
+            own = abs(filled[i]) * tape.half_spread[t, i]
+            total, cost[i] = total + own, cost[i] + own
+        day[codes.SPREAD] = total
     if rates.capital:
-        own, volatility, traded_value = np.abs(filled), tape.volatility[t], tape.traded_value[t]
-        for i in range(len(own)):
-            own[i] *= impact_rate(rates.impact, volatility[i], own[i] * rates.capital, traded_value[i])
-        day[codes.IMPACT] = own.sum()
-        cost += own
+        total, volatility, traded_value = 0.0, tape.volatility[t], tape.traded_value[t]
+        for i in range(len(filled)):
+            size = abs(filled[i])
+            own = size * impact_rate(rates.impact, volatility[i], size * rates.capital, traded_value[i])
+            total, cost[i] = total + own, cost[i] + own
+        day[codes.IMPACT] = total
 
 
 @part

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bfx.engine.costs import borrow_rate, impact_rate
-from bfx.engine.risk.model import Correlations, completed_sigma
+from bfx.engine.risk.model import Correlations, usual_sigma
 from bfx.kernels import Array, part
 from bfx.strategies.optimizer.problem import Problem, dot, risk_of
 from bfx.strategies.optimizer.solver import solve_for_risk
@@ -94,25 +94,34 @@ def best_book(
     """
     views, correlations, fees, mandate = inputs
     targets, untouched, gave_way = decided.weights[t], decided.untouched[t], decided.gave_way[t]
-    wanted = (np.abs(held) > 0) | (np.abs(views.mu[t]) < np.inf)
-    names = np.flatnonzero(wanted | (mandate.benchmark[t] > 0) if len(mandate.benchmark) else wanted)
-    targets[:] = 0.0
+    orders, names = np.zeros(len(held)), _candidates(t, held, views.mu, mandate.benchmark)
     if not len(names):
-        return targets.copy(), 0.0, 0.0, brief.aversions[0]
+        return orders, 0.0, 0.0, brief.aversions[0]
     problem, slots, limits = _pose(
         t, names, held, barred, brief, views, correlations, fees, mandate, len(memory)
     )
-    multipliers = memory[slots]
+    multipliers = np.array([memory[slot] for slot in slots])
     weights, missed, aversion = solve_for_risk(problem, brief.aversions, brief.risks, multipliers)
-    memory[slots] = multipliers
+    for k, slot in enumerate(slots):
+        memory[slot] = multipliers[k]
     for k in range(problem.factors, len(missed)):
         gave_way[limits[k]] |= missed[k] > _MET
-    orders, gross = targets.copy(), 0.0
+    gross = 0.0
     for j, i in enumerate(names):
         weights[j] = weights[j] if abs(weights[j]) > _DUST else 0.0
         targets[i], untouched[i] = weights[j], weights[j] == held[i] != 0
         orders[i], gross = np.nan if untouched[i] else weights[j], gross + abs(weights[j])
     return orders, gross, risk_of(problem, weights), aversion
+
+
+@part
+def _candidates(t: int, held: Array, mu: Array, benchmark: Array) -> Array:
+    """The names that are held, forecast or in the benchmark."""
+    names, count = np.empty(len(held), np.uint32), 0
+    for i in range(len(held)):
+        names[count] = i
+        count += (abs(held[i]) > 0) | (abs(mu[t, i]) < np.inf) | (len(benchmark) > 0 and benchmark[t, i] > 0)
+    return names[:count]
 
 
 @part
@@ -129,30 +138,39 @@ def _pose(
     memory_size: int,
 ) -> tuple[Problem, Array, Array]:
     """The problem over `names`, with each multiplier's place in the memory and its limit."""
-    held, sigma, long_only = (
-        holdings[names],
-        completed_sigma(views.sigma[t])[names],
-        len(mandate.benchmark) > 0,
-    )
-    mu, benchmark = np.zeros(len(names)), np.zeros(len(names))
-    for j, i in enumerate(names):
-        mu[j] = views.mu[t, i] if abs(views.mu[t, i]) < np.inf else 0.0
-        benchmark[j] = mandate.benchmark[t, i] if long_only else 0.0
-    benchmark *= brief.invested / max(benchmark.sum(), 1e-300)
-    fit = t // correlations.refit
+    long_only, fit, usual = len(mandate.benchmark) > 0, t // correlations.refit, usual_sigma(views.sigma[t])
     factors, styles = correlations.factors[fit], len(mandate.styles)
-    sectors = np.unique(mandate.sectors[t][names]) if len(mandate.sectors) else np.empty(0, np.int16)
-
+    sectors = _sectors_among(t, names, mandate.sectors, memory_size)
     count = factors + 1 + styles + len(sectors)
-    columns, specific = np.empty((count, len(names))), np.empty(len(names))
+    block = np.empty((10 + count, len(names)))  # Threads that allocate often would queue for the heap.
+    mu, specific, benchmark, held, sigma, columns = (
+        block[0],
+        block[1],
+        block[2],
+        block[3],
+        block[9],
+        block[10:],
+    )
+    strongest = total = widest = invested = 0.0
     for j, i in enumerate(names):
-        own = correlations.loadings[fit, i]
-        for k in range(factors):
-            columns[k, j] = sigma[j] * own[k]
-        specific[j], columns[factors, j] = sigma[j] * sigma[j] * correlations.specific[fit, i], 1.0
-        for k in range(styles):
+        mu[j], held[j] = views.mu[t, i] if abs(views.mu[t, i]) < np.inf else 0.0, holdings[i]
+        sigma[j] = views.sigma[t, i] if views.sigma[t, i] > 0 else usual
+        specific[j] = sigma[j] * sigma[j] * correlations.specific[fit, i]
+        benchmark[j] = mandate.benchmark[t, i] if long_only else 0.0
+        strongest, total = max(strongest, abs(mu[j])), total + abs(mu[j])
+        widest, invested = max(widest, specific[j]), invested + benchmark[j]
+    for j in range(len(names)):
+        benchmark[j] *= brief.invested / max(invested, 1e-300)
+    loadings = correlations.loadings[fit]
+    for k in range(factors):
+        for j in range(len(names)):
+            columns[k, j] = sigma[j] * loadings[names[j], k]
+    columns[factors] = 1.0
+    for k in range(styles):
+        for j, i in enumerate(names):
             columns[factors + 1 + k, j] = mandate.styles[k, t, i]
-        for k in range(len(sectors)):
+    for k in range(len(sectors)):
+        for j, i in enumerate(names):
             columns[factors + 1 + styles + k, j] = mandate.sectors[t, i] == sectors[k]
 
     goals, limits, slots = np.zeros(count + 2), np.full(count + 2, _NEUTRALITY), np.arange(count + 2)
@@ -160,33 +178,44 @@ def _pose(
         goals[k] = dot(columns[k], benchmark)
     goals[-2], goals[-1] = mandate.max_gross, min(brief.turnover, _NO_LIMIT)
     limits[factors], limits[-2], limits[-1] = _NET, _GROSS, _TURNOVER
-    slots[factors:] += correlations.loadings.shape[2] - factors
-    slots[count - len(sectors) : count] += sectors + 1 - np.arange(len(sectors))
+    for k in range(factors, count - len(sectors)):
+        slots[k] += loadings.shape[1] - factors
+    for k in range(len(sectors)):
+        slots[count - len(sectors) + k] = loadings.shape[1] + 1 + styles + sectors[k] + 1
     slots[-2], slots[-1] = memory_size - 2, memory_size - 1
-    unit = max(10 * np.abs(mu).max(), brief.aversions[0] * specific.max(), fees.round_trip[t])
+    unit = max(10 * strongest, brief.aversions[0] * widest, fees.round_trip[t])
     penalties = np.array([unit * _PENALTIES[limit] for limit in limits])
     penalties[:factors] = np.inf
 
-    linear, impact, borrow = _costs(t, names, brief.equity, views, fees)
+    linear, impact, borrow, lower, upper = block[4], block[5], block[6], block[7], block[8]
+    _set_costs(t, names, brief.equity, views, fees, linear, impact, borrow)
     if brief.opening and not long_only:
         # A book is held for many horizons. At full costs a faint mu would take months to build one.
-        linear *= min(
-            max(_OPENING_COST * np.abs(mu).sum() / (linear.sum() + 1e-300), _LEAST_OPENING_SHARE), 1.0
-        )
-    lower, upper = _bounds(t, names, held, benchmark, barred, brief.equity, views, fees, mandate)
+        share = min(max(_OPENING_COST * total / (linear.sum() + 1e-300), _LEAST_OPENING_SHARE), 1.0)
+        for j in range(len(names)):
+            linear[j] *= share
     arrays = mu, specific, benchmark, held, linear, impact, borrow, lower, upper
-    return Problem(*arrays, columns, factors, goals, penalties), slots, limits
+    problem = Problem(*arrays, columns, factors, goals, penalties)
+    _set_bounds(t, names, barred, brief.equity, views, fees, mandate, problem)
+    return problem, slots, limits
 
 
 @part
-def _costs(t: int, names: Array, equity: float, views: Views, fees: Fees) -> tuple[Array, Array, Array]:
+def _sectors_among(t: int, names: Array, sectors: Array, most: int) -> list[int]:
+    """In rising order. -1, for names without one, counts too."""
+    present = np.zeros(most, np.bool_)
+    for j in range(len(names) if len(sectors) else 0):
+        present[sectors[t, names[j]] + 1] = True
+    return [place - 1 for place in range(most) if present[place]]
+
+
+@part
+def _set_costs(
+    t: int, names: Array, equity: float, views: Views, fees: Fees, linear: Array, impact: Array, borrow: Array
+) -> None:
     """A trade is charged its round trip, since a position must also be closed."""
-    linear, impact, borrow = (
-        np.full(len(names), fees.round_trip[t]),
-        np.zeros(len(names)),
-        np.empty(len(names)),
-    )
     for j, i in enumerate(names):
+        linear[j], impact[j] = fees.round_trip[t], 0.0
         borrow[j] = borrow_rate(fees.borrow, t, i, fees.flat_borrow) * fees.years_held[t]
         if len(fees.half_spread):
             linear[j] += 2 * fees.half_spread[t, i]
@@ -195,23 +224,22 @@ def _costs(t: int, names: Array, equity: float, views: Views, fees: Fees) -> tup
         if fees.capital and fees.traded_value[t, i] > 0:
             money = fees.capital * equity
             impact[j] = 2 * impact_rate(fees.impact, fees.volatility[t, i], money, fees.traded_value[t, i])
-    return linear, impact, borrow
 
 
 @part
-def _bounds(
+def _set_bounds(
     t: int,
     names: Array,
-    held: Array,
-    benchmark: Array,
     barred: Array,
     equity: float,
     views: Views,
     fees: Fees,
     mandate: Mandate,
-) -> tuple[Array, Array]:
+    problem: Problem,
+) -> None:
     """What can be traded comes first, then what is allowed. Where the two conflict, the second wins."""
-    lower, upper, long_only = np.empty(len(names)), np.empty(len(names)), len(mandate.benchmark) > 0
+    held, benchmark, lower, upper = problem.held, problem.benchmark, problem.lower, problem.upper
+    long_only = len(mandate.benchmark) > 0
     largest_bet = max(_LARGEST_BET, _LARGEST_IN_EQUAL_WEIGHTS / len(names))
     for j, i in enumerate(names):
         low, high, reach = -np.inf, np.inf, np.inf
@@ -228,4 +256,3 @@ def _bounds(
         if reach and (barred[i] or not abs(views.mu[t, i]) < np.inf):
             least = most = 0.0 if barred[i] else min(benchmark[j], most)
         lower[j], upper[j] = min(max(low, least), most), min(max(high, least), most)
-    return lower, upper

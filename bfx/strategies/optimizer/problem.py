@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bfx.kernels import Array, kernel, summing_kernel
+from bfx.kernels import Array, kernel, part, summing_part
 
 
 class Problem(NamedTuple):
@@ -31,7 +31,7 @@ class Problem(NamedTuple):
     penalties: Array  # (column + 2,): the price of missing each goal by 1. The cheapest gives way first.
 
 
-@kernel
+@part
 def respond(
     problem: Problem, aversion: float, reward: Array, on_gross: float, on_turnover: float, out: Array
 ) -> None:
@@ -52,7 +52,7 @@ def respond(
         out[0, i], out[1, i] = min(max(weight, lower[i]), upper[i]), slope if inside else 0.0
 
 
-@kernel
+@part
 def _beside_holding(
     pull: float, fee: float, impact: float, curvature: float, held: float
 ) -> tuple[float, float]:
@@ -70,15 +70,15 @@ def _beside_holding(
 @kernel
 def risk_of(problem: Problem, weights: Array) -> float:
     """The deviation of the return against the benchmark."""
-    variance = 0.0
+    variance, specific, benchmark = 0.0, problem.specific, problem.benchmark
     for i in range(len(weights)):
-        variance += problem.specific[i] * (weights[i] - problem.benchmark[i]) ** 2
+        variance += specific[i] * (weights[i] - benchmark[i]) ** 2
     for k in range(problem.factors):
         variance += (dot(problem.columns[k], weights) - problem.goals[k]) ** 2
     return float(np.sqrt(variance))
 
 
-@summing_kernel
+@summing_part
 def dot(one: Array, other: Array) -> float:
     """Unlike BLAS, the same on any number of threads."""
     total = 0.0

@@ -6,7 +6,7 @@ one with the lower penalty is missed by as little as possible.
 
 import numpy as np
 
-from bfx.kernels import Array, kernel, summing_kernel
+from bfx.kernels import Array, kernel, part, summing_part
 from bfx.strategies.optimizer.problem import Problem, dot, respond, risk_of
 
 TOLERANCE = 1e-10  # On each goal, in weights
@@ -17,46 +17,60 @@ _DAMPING = 0.02  # Of the curvature that a column would have if every name were 
 @kernel
 def solve(problem: Problem, aversion: float, multipliers: Array) -> tuple[Array, Array]:
     """The best weights, and how far each goal is missed. `multipliers` starts the search, and is updated."""
-    columns, count = problem.columns, len(multipliers)
-    low, high = -problem.penalties, problem.penalties
-    low[-2:] = 0.0
-    multipliers[:] = np.minimum(np.maximum(multipliers, low), high)
-    reward, response = problem.mu - _combined(columns, multipliers), np.empty((2, len(problem.mu)))
-    respond(problem, aversion, reward, multipliers[-2], multipliers[-1], response)
-    damping, ease = np.zeros(count), 1 / (aversion * problem.specific)
-    for k in range(problem.factors, count):
-        damping[k] = _DAMPING * (dot(columns[k] * columns[k], ease) if k < len(columns) else ease.sum())
+    columns, count, names = problem.columns, len(multipliers), len(problem.mu)
+    # One block: threads that allocate often would queue for the heap.
+    block = np.empty((count + 6) * names + 2 * count * count)
+    rows, squares = (
+        block[: -2 * count * count].reshape(-1, names),
+        block[-2 * count * count :].reshape(2, count, count),
+    )
+    reward, response, spare = rows[0], rows[1:3], rows[3:]
+    small = np.zeros((5, count))
+    low, high, damping, gradient, direction = small[0], problem.penalties, small[1], small[2], small[3]
+    free, room = np.empty(count, np.bool_), small[4]
 
-    gradient = _gradient(problem, aversion, multipliers, response[0])
+    for k in range(count):
+        low[k] = -high[k] if k < len(columns) else 0.0
+        multipliers[k] = min(max(multipliers[k], low[k]), high[k])
+    _combine(columns, multipliers, reward)
+    for i in range(names):
+        reward[i], spare[0, i] = problem.mu[i] - reward[i], 1 / (aversion * problem.specific[i])
+    for k in range(problem.factors, count):
+        damping[k] = _DAMPING * _curvature(columns, k, spare[0])
+    respond(problem, aversion, reward, multipliers[-2], multipliers[-1], response)
+
+    _set_gradient(problem, aversion, multipliers, response[0], gradient)
     for steps in range(_MOST_STEPS):
-        free = ~(((multipliers <= low) & (gradient <= 0)) | ((multipliers >= high) & (gradient >= 0)))
-        error = np.abs(gradient * free).max()
+        error = 0.0
+        for k in range(count):
+            stuck = multipliers[k] <= low[k] if gradient[k] < 0 else multipliers[k] >= high[k]
+            free[k] = not (stuck or (gradient[k] == 0 and multipliers[k] <= low[k]))
+            error = max(error, abs(gradient[k]) * free[k])
         if error < TOLERANCE:
             break
-        hessian = _hessian(problem, aversion, response, free)
+        _set_hessian(problem, aversion, response, free, spare, squares[0])
         for k in range(problem.factors, count):
             # The dual is flat along a limit none of whose names trade. Damping fades as the search goes.
-            hessian[k, k] += damping[k] * (min(error, 1.0) * 0.8**steps + 1e-9) + 1e-300
-        while True:
-            direction = _newton_direction(hessian, gradient, free)
-            outward = ((multipliers <= low) & (direction < 0)) | ((multipliers >= high) & (direction > 0))
-            if not outward.any():
-                break
-            free &= ~outward
-        room = np.where(
-            direction == 0, np.inf, (np.where(direction > 0, high, low) - multipliers) / direction
-        )
-        step = _search(
-            problem, aversion, multipliers, direction, dot(gradient, direction), room.min(), reward, response
-        )
+            squares[0, k, k] += damping[k] * (min(error, 1.0) * 0.8**steps + 1e-9) + 1e-300
+        longest = 0.0
+        while longest == 0:  # A multiplier that would leave its range at once is held where it is.
+            _set_direction(squares[0], gradient, free, squares[1], direction)
+            longest = np.inf
+            for k in range(count):
+                edge = high[k] if direction[k] > 0 else low[k]
+                room[k] = (edge - multipliers[k]) / direction[k] if direction[k] else np.inf
+                free[k], longest = free[k] and room[k] != 0, min(longest, room[k])
+        rise = dot(gradient, direction)
+        step = _search(problem, aversion, multipliers, direction, rise, longest, reward, response, spare)
         if step == 0:
             break
-        multipliers[:] = np.where(
-            room <= step, np.where(direction > 0, high, low), multipliers + step * direction
-        )
-        gradient = _gradient(problem, aversion, multipliers, response[0])
-    gradient[-2:] = np.maximum(gradient[-2:], 0.0)
-    return response[0], np.abs(gradient)
+        for k in range(count):
+            edge = high[k] if direction[k] > 0 else low[k]
+            multipliers[k] = edge if room[k] <= step else multipliers[k] + step * direction[k]
+        _set_gradient(problem, aversion, multipliers, response[0], gradient)
+    for k in range(count):
+        gradient[k] = abs(gradient[k]) if k < len(columns) else max(gradient[k], 0.0)
+    return response[0], gradient
 
 
 @kernel
@@ -86,17 +100,25 @@ def solve_for_risk(
     return weights, missed, aversion
 
 
-@kernel
-def _combined(columns: Array, multipliers: Array) -> Array:
-    out = np.zeros(columns.shape[1])
+@part
+def _combine(columns: Array, multipliers: Array, out: Array) -> None:
+    out[:] = 0.0
     for k in range(len(columns)):
-        column, multiplier = columns[k], multipliers[k]
+        multiplier = multipliers[k]
         for i in range(len(out)):
-            out[i] += column[i] * multiplier
-    return out
+            out[i] += columns[k, i] * multiplier
 
 
-@summing_kernel
+@summing_part
+def _curvature(columns: Array, k: int, ease: Array) -> float:
+    """Of the dual along multiplier k, if every name were trading. Gross and turnover have no column."""
+    total = 0.0
+    for i in range(len(ease)):
+        total += ease[i] * (columns[k, i] ** 2 if k < len(columns) else 1.0)
+    return total
+
+
+@summing_part
 def _sizes(weights: Array, held: Array) -> tuple[float, float]:
     gross = turnover = 0.0
     for i in range(len(weights)):
@@ -104,69 +126,73 @@ def _sizes(weights: Array, held: Array) -> tuple[float, float]:
     return gross, turnover
 
 
-@kernel
-def _gradient(problem: Problem, aversion: float, multipliers: Array, weights: Array) -> Array:
-    gradient = np.empty(len(multipliers))
-    for k in range(len(problem.columns)):
-        gradient[k] = dot(problem.columns[k], weights) - (
-            multipliers[k] / aversion if k < problem.factors else 0
-        )
-    gradient[-2], gradient[-1] = _sizes(weights, problem.held)
-    gradient -= problem.goals
-    return gradient
+@part
+def _set_gradient(problem: Problem, aversion: float, multipliers: Array, weights: Array, out: Array) -> None:
+    columns = problem.columns
+    for k in range(len(columns)):
+        out[k] = dot(columns[k], weights) - (multipliers[k] / aversion if k < problem.factors else 0)
+    out[-2], out[-1] = _sizes(weights, problem.held)
+    for k in range(len(out)):
+        out[k] -= problem.goals[k]
 
 
-@summing_kernel
-def _hessian(problem: Problem, aversion: float, response: Array, free: Array) -> Array:
+@summing_part
+def _set_hessian(
+    problem: Problem, aversion: float, response: Array, free: Array, spare: Array, out: Array
+) -> None:
     """The lower triangle of minus the dual's second derivative. Only names that are trading add to it."""
-    weights, slopes, count = response[0], response[1], len(free)
-    names = np.flatnonzero(slopes)
-    roots, rows = np.sqrt(slopes[names]), np.empty((count, len(names)))
+    columns, count, trading = problem.columns, len(free), 0
+    names, roots = spare[count].view(np.uint64), spare[count + 1]
+    for i in range(response.shape[1]):
+        names[trading], roots[trading] = i, response[1, i]
+        trading += response[1, i] != 0
+    for j in range(trading):
+        roots[j] = np.sqrt(roots[j])
     for k in range(count - 2):
-        for j in range(len(names)):
-            rows[k, j] = problem.columns[k, names[j]] * roots[j]
-    for j, i in enumerate(names):
-        rows[-2, j], rows[-1, j] = (
-            np.sign(weights[i]) * roots[j],
-            np.sign(weights[i] - problem.held[i]) * roots[j],
-        )
-    hessian = np.zeros((count, count))
+        for j in range(trading):
+            spare[k, j] = columns[k, names[j]] * roots[j]
+    for j in range(trading * (free[-2] or free[-1])):
+        weight = response[0, names[j]]
+        spare[count - 2, j] = np.sign(weight) * roots[j]
+        spare[count - 1, j] = np.sign(weight - problem.held[names[j]]) * roots[j]
     for k in range(count):
-        for m in range(k + 1):
-            total = 0.0
-            for j in range(len(names) * (free[k] and free[m])):
-                total += rows[k, j] * rows[m, j]
-            hessian[k, m] = total
-        hessian[k, k] += 1 / aversion if k < problem.factors else 0.0
-    return hessian
+        for m in range(0, (k + 1) * free[k], 4):  # Four sums at once share their loads.
+            second, third, fourth = min(m + 1, k), min(m + 2, k), min(m + 3, k)
+            a = b = c = d = 0.0
+            for j in range(trading):
+                own = spare[k, j]
+                a, b = a + own * spare[m, j], b + own * spare[second, j]
+                c, d = c + own * spare[third, j], d + own * spare[fourth, j]
+            out[k, fourth], out[k, third], out[k, second], out[k, m] = d, c, b, a
+        out[k, k] += 1 / aversion if k < problem.factors else 0.0
 
 
-@summing_kernel
-def _newton_direction(hessian: Array, gradient: Array, free: Array) -> Array:
-    """By Cholesky's method over the free multipliers. At this size, calling LAPACK would cost more."""
-    chosen = np.flatnonzero(free)
-    lower, solution = np.empty((len(chosen), len(chosen))), gradient[chosen]
-    for k in range(len(chosen)):
-        for m in range(k + 1):
-            rest = hessian[chosen[k], chosen[m]]
-            for j in range(m):
-                rest -= lower[k, j] * lower[m, j]
-            lower[k, m] = (
-                rest / lower[m, m] if m < k else np.sqrt(max(rest, 1e-14 * hessian[chosen[k], chosen[k]]))
-            )
+@part
+def _set_direction(hessian: Array, gradient: Array, free: Array, lower: Array, out: Array) -> None:
+    """Newton's, by Cholesky's method over the free multipliers. At this size, LAPACK would cost more."""
+    count = len(free)
+    for m in range(count):  # Column by column, so that the sums below one pivot do not wait for each other.
+        inverse = 0.0
+        for k in range(m, count):
+            rest = 0.0
+            if free[k] and free[m]:
+                rest = hessian[k, m]
+                for j in range(m):
+                    rest -= lower[k, j] * lower[m, j]
+                if k == m:
+                    inverse = 1 / np.sqrt(max(rest, 1e-14 * hessian[m, m]))
+            lower[k, m] = rest * inverse
+        lower[m, m], rest = inverse, gradient[m]  # The diagonal is kept inverted.
+        for j in range(m):
+            rest -= lower[m, j] * out[j]
+        out[m] = rest * inverse
+    for k in range(count - 1, -1, -1):
+        out[k] *= lower[k, k]
         for m in range(k):
-            solution[k] -= lower[k, m] * solution[m]
-        solution[k] /= lower[k, k]
-    for k in range(len(chosen) - 1, -1, -1):
-        solution[k] /= lower[k, k]
-        for m in range(k):
-            solution[m] -= lower[k, m] * solution[k]
-    direction = np.zeros(len(gradient))
-    direction[chosen] = solution
-    return direction
+            out[m] -= lower[k, m] * out[k]
 
 
-@kernel
+@part
 def _search(
     problem: Problem,
     aversion: float,
@@ -176,6 +202,7 @@ def _search(
     longest: float,
     reward: Array,
     response: Array,
+    spare: Array,
 ) -> float:
     """A step to near the dual's top along `direction`, with `reward` and `response` moved there.
 
@@ -183,7 +210,10 @@ def _search(
     """
     if not rise > 0:
         return 0.0
-    shift, start, factors = _combined(problem.columns, direction), reward.copy(), problem.factors
+    shift, start, factors = spare[0], spare[1], problem.factors
+    _combine(problem.columns, direction, shift)
+    for i in range(len(reward)):
+        start[i] = reward[i]
     fixed = dot(direction, problem.goals) + dot(direction[:factors], multipliers[:factors]) / aversion
     bend = dot(direction[:factors], direction[:factors]) / aversion
     step, near, near_slope, far, far_slope = min(1.0, longest), 0.0, rise, np.inf, 0.0
