@@ -3,7 +3,7 @@
 import ctypes
 import platform
 
-_ARENA_MAX = -8  # From malloc.h
+_TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8  # From malloc.h
 
 
 def release_freed_memory() -> None:
@@ -12,6 +12,10 @@ def release_freed_memory() -> None:
 
 
 def share_one_heap() -> None:
-    """Threads' own heaps cannot be trimmed in full. This affects the whole process, so only the CLI asks."""
+    """Within a stage, every thread then reuses what any has freed, where fresh pages would have to be zeroed.
+
+    This affects the whole process, so only the command line asks for it.
+    """
     if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(_ARENA_MAX, 1)
+        for option, value in ((_ARENA_MAX, 1), (_MMAP_MAX, 0), (_TRIM_THRESHOLD, -1)):
+            ctypes.CDLL(None).mallopt(option, value)

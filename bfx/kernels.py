@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 import xxhash
 from numba.core.caching import FunctionCache
 from numba.core.dispatcher import Dispatcher
@@ -97,6 +98,13 @@ def _compiled(function: _Function, liberties: Set[str]) -> _Function:
 def inlined(function: _Function) -> _Function:
     """Compiled into the kernels that call it. They may hand it other kernels, and still be kept on disk."""
     return cast(_Function, numba.njit(inline="always", error_model="numpy")(function))
+
+
+def read_only(values: Array, dtype: type = np.float32) -> Array:
+    """One array type for every call, so that a kernel compiles once."""
+    view: Array = np.ascontiguousarray(values, dtype).view()
+    view.flags.writeable = False
+    return view
 
 
 def available_cores() -> int:

@@ -9,6 +9,7 @@ from bfx.configuration import input_digests, recorded, takes
 from bfx.data.calendar import Bar
 from bfx.data.checks.problems import combine
 from bfx.data.factors.selection import Selection, select_factors
+from bfx.data.factors.factor import Bars
 from bfx.data.factors.table import compute_factors
 from bfx.data.panel import Panel
 from bfx.engine.evaluation.leaks import refuse_implausible_ic, refuse_look_ahead
@@ -124,5 +125,5 @@ def _refuse_leaks(selection: Selection, settings: TearSheetSettings, panel: Pane
     supplied = set(selection.supplied)
     suspects = [factor for factor in selection.factors if factor.name in supplied and settings.leak_ic < 1]
     if suspects:
-        table = compute_factors(panel, suspects, settings.jobs)
+        table = compute_factors(Bars(panel), suspects, settings.jobs)
         refuse_implausible_ic(panel, table, table.names, timing_of(settings), settings.leak_ic)

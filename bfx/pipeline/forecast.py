@@ -141,7 +141,7 @@ def _factor_values(
     )
     require_memory(needed, f"A run with {count:,} factors on {rows:,} rows")
     refuse_look_ahead(panel, selection.coded)
-    table = compute_factors(panel, selection.factors, process.workers.jobs)
+    table = compute_factors(Bars(panel), selection.factors, process.workers.jobs)
     refuse_implausible_ic(panel, table, selection.supplied, timing_of(settings), settings.leak_ic)
     shares = dict(zip(table.names, missing_share(table.ranks) if selection.supplied else (), strict=False))
     if empty := [name for name in selection.supplied if shares[name] == 1]:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bfx.data.factors.operators import _single, cs_demean, cs_sum
-from bfx.kernels import Array, kernel
+from bfx.data.factors.operators import cs_demean, cs_sum
+from bfx.kernels import Array, kernel, read_only
 
 _DEVIATIONS_PER_MAD = 1.4826  # For a normal distribution
 _EXPLAINED = 1e-10  # A share of variance this small is rounding error.
@@ -60,7 +60,7 @@ def cs_neutralize(values: Array, *exposures: Array, groups: Array | None = None)
     codes = None if groups is None else _codes(np.broadcast_to(groups, values.shape))
     basis: list[Array] = []
     for column in columns:  # Gram-Schmidt, on every date at once
-        rest = cs_demean(_single(column)) if codes is None else _less_group_means(_single(column), codes)
+        rest = cs_demean(read_only(column)) if codes is None else _less_group_means(read_only(column), codes)
         for unit in basis:
             rest -= unit * cs_sum(rest * unit).astype(np.float32)
         if exposures:

@@ -7,8 +7,9 @@ more than half of it). Results are float32; sums run in float64.
 import numpy as np
 
 from bfx.data.factors import block_windows as blocks
+from bfx.data.factors.ranking import date_blocks, set_ranks, sorted_keys
 from bfx.errors import LookAheadError
-from bfx.kernels import Array, kernel
+from bfx.kernels import Array, kernel, read_only
 
 
 def shift(values: Array, bars: int = 1) -> Array:
@@ -36,28 +37,28 @@ def fill_forward(values: Array) -> Array:
 
 
 def ts_sum(values: Array, bars: int, min_bars: int | None = None) -> Array:
-    return blocks.roll_moments(_single(values), bars, _least(bars, min_bars), blocks.SUM)
+    return blocks.roll_moments(read_only(values), bars, _least(bars, min_bars), blocks.SUM)
 
 
 def ts_product(values: Array, bars: int, min_bars: int | None = None) -> Array:
-    return blocks.roll_product(_single(values), bars, _least(bars, min_bars))
+    return blocks.roll_product(read_only(values), bars, _least(bars, min_bars))
 
 
 def ts_mean(values: Array, bars: int, min_bars: int | None = None) -> Array:
-    return blocks.roll_moments(_single(values), bars, _least(bars, min_bars), blocks.MEAN)
+    return blocks.roll_moments(read_only(values), bars, _least(bars, min_bars), blocks.MEAN)
 
 
 def ts_std(values: Array, bars: int, min_bars: int | None = None) -> Array:
     """Sample standard deviation."""
-    return blocks.roll_moments(_single(values), bars, _least(bars, min_bars), blocks.STD)
+    return blocks.roll_moments(read_only(values), bars, _least(bars, min_bars), blocks.STD)
 
 
 def ts_max(values: Array, bars: int, min_bars: int | None = None) -> Array:
-    return blocks.roll_extremes(_single(values), bars, _least(bars, min_bars), 1)
+    return blocks.roll_extremes(read_only(values), bars, _least(bars, min_bars), 1)
 
 
 def ts_min(values: Array, bars: int, min_bars: int | None = None) -> Array:
-    return blocks.roll_extremes(_single(values), bars, _least(bars, min_bars), -1)
+    return blocks.roll_extremes(read_only(values), bars, _least(bars, min_bars), -1)
 
 
 def ts_corr(x: Array, y: Array, bars: int, min_bars: int | None = None) -> Array:
@@ -77,13 +78,13 @@ def ts_beta(y: Array, x: Array, bars: int, min_bars: int | None = None) -> Array
 
 def ewma(values: Array, halflife: float) -> Array:
     """Exponentially weighted mean. A missing value neither counts nor ages the others."""
-    return _ewma(_single(values), 0.5 ** (1 / halflife), 1.0)
+    return _ewma(read_only(values), 0.5 ** (1 / halflife), 1.0)
 
 
 def ts_ema(values: Array, span: float) -> Array:
     """Exponentially weighted mean, as pandas's `ewm(span=span)`: a missing value ages the others."""
     decay = 1 - 2 / (span + 1)
-    return _ewma(_single(values), decay, decay)
+    return _ewma(read_only(values), decay, decay)
 
 
 def cs_sum(values: Array) -> Array:
@@ -116,30 +117,19 @@ def cs_rank(values: Array) -> Array:
     >>> cs_rank(np.array([[3.0, np.nan, 1.0, 3.0, 7.0]]))
     array([[0.5  ,   nan, 0.125, 0.5  , 0.875]], dtype=float32)
     """
-    return _ranks(*sorted_keys(values), values.shape[1], 0)
+    return _ranked(values, 0)
 
 
 def cs_percentile(values: Array) -> Array:
     """Rank over the number of known values, in (0, 1], as pandas's `rank(pct=True)`."""
-    return _ranks(*sorted_keys(values), values.shape[1], 1)
+    return _ranked(values, 1)
 
 
-def sorted_keys(values: Array) -> tuple[Array, Array]:
-    """Each date's finite values in rising order, and how many there are.
-
-    A key's upper half sorts like the value, and its lower half is the position: several times faster than
-    argsort.
-    """
-    keys, counts = _sort_keys(_single(values).view(np.uint32))
-    keys[:, : counts.max(initial=0)].sort(axis=1)
-    return keys, counts
-
-
-def _single(values: Array) -> Array:
-    """One array type for every kernel, so that each compiles once."""
-    single = np.ascontiguousarray(values, np.float32).view()
-    single.flags.writeable = False
-    return single
+def _ranked(values: Array, half_steps: int) -> Array:
+    ranks = np.empty(values.shape, np.float32)
+    for rows in date_blocks(*values.shape):
+        set_ranks(*sorted_keys(values[rows]), half_steps, ranks[rows])
+    return ranks
 
 
 def _least(bars: int, min_bars: int | None) -> int:
@@ -150,7 +140,7 @@ def _least(bars: int, min_bars: int | None) -> int:
 
 def _roll_pairs(x: Array, y: Array, bars: int, min_bars: int | None, statistic: int) -> Array:
     shape = np.broadcast_shapes(x.shape, y.shape)
-    x, y = (_single(v if v.shape == shape else np.broadcast_to(v, shape)) for v in (x, y))
+    x, y = (read_only(v if v.shape == shape else np.broadcast_to(v, shape)) for v in (x, y))
     return blocks.roll_pairs(x, y, bars, _least(bars, min_bars), statistic)
 
 
@@ -186,31 +176,3 @@ def _row_totals(values: Array) -> tuple[Array, Array]:
             count += known
         totals[t, 0], counts[t, 0] = total, count
     return totals, counts
-
-
-@kernel
-def _sort_keys(bits: Array) -> tuple[Array, Array]:
-    keys = np.empty(bits.shape, np.int64)
-    counts = np.zeros(len(bits), np.int64)
-    for t in range(len(bits)):
-        count = 0
-        for i in range(bits.shape[1]):
-            size = np.int64(bits[t, i] & 0x7FFFFFFF)
-            keys[t, count] = ((-size if bits[t, i] >> 31 else size) << 32) + i
-            count += 1 if size < 0x7F800000 else 0
-        keys[t, count:] = np.iinfo(np.int64).max
-        counts[t] = count
-    return keys, counts
-
-
-@kernel
-def _ranks(keys: Array, counts: Array, assets: int, half_steps: int) -> Array:
-    out = np.full((len(keys), assets), np.nan, np.float32)
-    for t in range(len(keys)):
-        first, half = 0, 0.5 / counts[t]
-        for stop in range(1, counts[t] + 1):
-            if stop == counts[t] or keys[t, stop] >> 32 != keys[t, first] >> 32:
-                for k in range(first, stop):
-                    out[t, keys[t, k] & 0xFFFFFFFF] = (first + stop + half_steps) * half
-                first = stop
-    return out

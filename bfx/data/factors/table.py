@@ -7,34 +7,31 @@ import numpy as np
 
 from bfx.data.factors.factor import Bars, Factor
 from bfx.data.factors.formulas.graph import sharing
-from bfx.data.factors.operators import cs_rank
-from bfx.data.panel import Panel
-from bfx.kernels import Array, in_threads, kernel
+from bfx.data.factors.ranking import PLACE, date_blocks, set_ranks, sorted_keys
+from bfx.kernels import Array, in_threads, kernel, part, read_only
 from bfx.plugins import blaming
 
 RANK_STEPS = 127  # Ranks are kept as whole numbers from -127 to 127.
 MISSING_RANK = -128
+_WIDEST = (
+    16.0  # A gap is cut at this many deviations of its date, unless over 2% of the names lie further out.
+)
 
 
 @dataclass(frozen=True)
 class FactorTable:
     """Rows run by date, then asset. Those of date t are `offsets[t]` to `offsets[t + 1] - 1`.
 
-    This is a run's largest object, so a value is kept as its date's median plus a gap in half precision.
+    This is a run's largest object, so a value takes one byte g, and stands for median + step x g x |g|.
+    That is within a few percent of its distance from the median, and the rank keeps the order.
     """
 
     names: tuple[str, ...]
     offsets: Array  # (date + 1,)
     medians: Array  # (date, factor) float32
-    gaps: Array  # (row, factor) uint16: the upper half of a float32, NaN where missing
+    steps: Array  # (date, factor) float32
+    gaps: Array  # (row, factor) int8
     ranks: Array  # (row, factor) int8, among the date's members
-
-    def between(self, start: int, stop: int) -> "FactorTable":
-        """Dates start to stop - 1, without a copy."""
-        rows, offsets = slice(self.offsets[start], self.offsets[stop]), self.offsets[start : stop + 1]
-        return FactorTable(
-            self.names, offsets - offsets[0], self.medians[start:stop], self.gaps[rows], self.ranks[rows]
-        )
 
     def dates(self) -> Array:
         """(row,) each row's date."""
@@ -42,23 +39,31 @@ class FactorTable:
 
     def values(self, rows: Array) -> Array:
         """(row, factor) float32."""
-        gaps = (self.gaps[rows].astype(np.uint32) << 16).view(np.float32)
-        return np.asarray(gaps + self.medians[np.searchsorted(self.offsets, rows, "right") - 1])
+        gaps, dates = self.gaps[rows].astype(np.float32), np.searchsorted(self.offsets, rows, "right") - 1
+        values = self.medians[dates] + self.steps[dates] * gaps * np.abs(gaps)
+        return np.where(self.ranks[rows] == MISSING_RANK, np.float32("nan"), values)
 
 
-def compute_factors(panel: Panel, factors: Sequence[Factor], jobs: int | None = None) -> FactorTable:
-    counts, bars = panel.members.sum(axis=1), Bars(panel)
-    offsets, medians = np.r_[0, np.cumsum(counts)], np.zeros((len(counts), len(factors)), np.float32)
-    gaps, ranks = (np.empty((offsets[-1], len(factors)), kind) for kind in (np.uint16, np.int8))
-    factors = sharing(factors, bars)
+def compute_factors(bars: Bars, factors: Sequence[Factor], jobs: int | None = None) -> FactorTable:
+    members = bars.panel.members
+    counts, factors = members.sum(axis=1), sharing(factors, bars)
+    offsets, places = (
+        np.r_[0, np.cumsum(counts)],
+        np.broadcast_to(np.arange(members.shape[1], dtype=np.uint32), members.shape)[members],
+    )
+    medians, steps = np.zeros((2, len(counts), len(factors)), np.float32)
+    gaps, ranks = (np.empty((offsets[-1], len(factors)), np.int8) for _ in range(2))
 
     def store(column: int) -> None:
-        packed = _pack(factor_values(factors[column], bars), panel.members, int(counts.max()))
-        _store(packed, cs_rank(packed), offsets, medians, gaps, ranks, column)
+        values = factor_values(factors[column], bars)
+        for rows in date_blocks(len(counts), int(counts.max())):
+            starts = offsets[rows.start : rows.stop + 1]
+            packed = _pack(read_only(values[rows]), places, starts)
+            _store(packed, *sorted_keys(packed), starts, medians[rows], steps[rows], gaps, ranks, column)
 
     in_threads(store, range(len(factors)), jobs)
     in_threads(lambda array: _transpose_dates(array, offsets), (gaps, ranks), jobs)
-    return FactorTable(tuple(factor.name for factor in factors), offsets, medians, gaps, ranks)
+    return FactorTable(tuple(factor.name for factor in factors), offsets, medians, steps, gaps, ranks)
 
 
 def factor_values(factor: Factor, bars: Bars) -> Array:
@@ -70,41 +75,59 @@ def factor_values(factor: Factor, bars: Bars) -> Array:
 
 
 @kernel
-def _pack(values: Array, members: Array, width: int) -> Array:
+def _pack(values: Array, places: Array, offsets: Array) -> Array:
     """Each date's members moved to the left, which makes ranking cheap when most assets are outside."""
-    packed = np.full((len(values), width + 1), np.nan, np.float32)
+    packed = np.full((len(values), np.diff(offsets).max()), np.nan, np.float32)
     for t in range(len(values)):
-        count = 0
-        for i in range(values.shape[1]):
-            packed[t, count] = values[t, i] if abs(values[t, i]) < np.inf else np.nan
-            count += members[t, i]
-        packed[t, count] = np.nan
+        for k, place in enumerate(places[offsets[t] : offsets[t + 1]]):
+            packed[t, k] = values[t, place]
     return packed
 
 
 @kernel
 def _store(
-    packed: Array, ranked: Array, offsets: Array, medians: Array, gaps: Array, ranks: Array, column: int
+    packed: Array,
+    keys: Array,
+    known: Array,
+    offsets: Array,
+    medians: Array,
+    steps: Array,
+    gaps: Array,
+    ranks: Array,
+    column: int,
 ) -> None:
     """Each date's block is filled factor by factor, which writes neighbouring bytes, and is turned later."""
-    flat_gaps, flat_ranks, gap = gaps.reshape(-1), ranks.reshape(-1), np.empty(packed.shape[1], np.float32)
-    bits = gap.view(np.uint32)
+    flat_gaps, flat_ranks, ranked = gaps.reshape(-1), ranks.reshape(-1), np.empty(packed.shape, np.float32)
+    set_ranks(keys, known, 0, ranked)
+    most, zero = np.float32(RANK_STEPS), np.float32(0)
     for t in range(len(packed)):
         count = offsets[t + 1] - offsets[t]
         start = offsets[t] * gaps.shape[1] + column * count
         own_gaps, own_ranks = flat_gaps[start : start + count], flat_ranks[start : start + count]
-        median, nearest = np.float32(0), np.float32(1)
+        median, reach = _middle_and_reach(packed[t], keys[t, : known[t]]) if known[t] else (0.0, 0.0)
+        medians[t, column], steps[t, column] = median, reach / RANK_STEPS**2
+        middle, scale = np.float32(median), np.float32(RANK_STEPS / np.sqrt(reach) if reach else 0.0)
         for k in range(count):
-            distance = abs(ranked[t, k] - np.float32(0.5))
-            if distance < nearest or (distance == nearest and packed[t, k] < median):  # In any order of names
-                median, nearest = packed[t, k], distance
-        medians[t, column] = median
-        for k in range(count):
-            rank = np.rint((np.float32(2) * ranked[t, k] - np.float32(1)) * np.float32(RANK_STEPS))
+            rank = np.rint((np.float32(2) * ranked[t, k] - np.float32(1)) * most)
             own_ranks[k] = np.int32(rank if rank == rank else np.float32(MISSING_RANK))
-            gap[k] = packed[t, k] - median
         for k in range(count):
-            own_gaps[k] = (bits[k] + np.uint32(0x8000)) >> np.uint32(16)
+            gap = packed[t, k] - middle
+            size = np.rint(np.sqrt(abs(gap)) * scale)
+            size = most if size > most else size if size == size else zero
+            own_gaps[k] = np.int32(-size if gap < 0 else size)
+
+
+@part
+def _middle_and_reach(values: Array, keys: Array) -> tuple[float, float]:
+    """The median of one date, and the largest gap from it that is kept."""
+
+    def quantile(share: float) -> float:
+        return float(np.float64(values[keys[int(share * len(keys) - 1e-9)] & PLACE]))
+
+    median, deviation = quantile(0.5), (quantile(0.84) - quantile(0.16)) / 2
+    widest = max(quantile(1.0) - median, median - quantile(0.0))
+    kept = max(_WIDEST * deviation, quantile(0.98) - median, median - quantile(0.02))
+    return median, min(widest, kept) if deviation else widest
 
 
 @kernel

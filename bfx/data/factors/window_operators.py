@@ -7,9 +7,9 @@ values skipped, and NaN until a window holds `min_bars` values (by default more 
 import numpy as np
 
 from bfx.data.factors import block_windows as blocks
-from bfx.data.factors.operators import _least, _single
+from bfx.data.factors.operators import _least
 from bfx.errors import BfxError
-from bfx.kernels import Array, kernel
+from bfx.kernels import Array, kernel, read_only
 
 _SKEW, _KURTOSIS, _MEAN_DEVIATION = range(3)
 
@@ -20,14 +20,14 @@ def ts_rank(values: Array, bars: int, min_bars: int | None = None) -> Array:
     >>> ts_rank(np.array([[1.0], [3.0], [2.0], [2.0]]), 3).ravel()
     array([      nan, 1.       , 0.6666667, 0.5      ], dtype=float32)
     """
-    return _roll_rank(_single(values), bars, _least(bars, min_bars))
+    return _roll_rank(read_only(values), bars, _least(bars, min_bars))
 
 
 def ts_quantile(values: Array, bars: int, level: float, min_bars: int | None = None) -> Array:
     """The quantile at `level`, from 0 to 1, interpolated linearly."""
     if not 0 <= level <= 1:
         raise BfxError(f"ts_quantile's level is {level}. Use a number from 0 to 1.")
-    return _roll_quantile(_single(values), bars, _least(bars, min_bars), float(level))
+    return _roll_quantile(read_only(values), bars, _least(bars, min_bars), float(level))
 
 
 def ts_argmax(values: Array, bars: int, min_bars: int | None = None) -> Array:
@@ -35,27 +35,27 @@ def ts_argmax(values: Array, bars: int, min_bars: int | None = None) -> Array:
 
     The earliest of equal values wins. A window never starts before the asset's first value.
     """
-    return _place_of_extreme(_single(values), bars, _least(bars, min_bars), 1)
+    return _place_of_extreme(read_only(values), bars, _least(bars, min_bars), 1)
 
 
 def ts_argmin(values: Array, bars: int, min_bars: int | None = None) -> Array:
     """Where the window's lowest value is, counted as in `ts_argmax`."""
-    return _place_of_extreme(_single(values), bars, _least(bars, min_bars), -1)
+    return _place_of_extreme(read_only(values), bars, _least(bars, min_bars), -1)
 
 
 def ts_slope(values: Array, bars: int, min_bars: int | None = None) -> Array:
     """The least-squares trend, in the values' unit a bar."""
-    return blocks.roll_trend(_single(values), bars, _least(bars, min_bars), blocks.SLOPE)
+    return blocks.roll_trend(read_only(values), bars, _least(bars, min_bars), blocks.SLOPE)
 
 
 def ts_rsquare(values: Array, bars: int, min_bars: int | None = None) -> Array:
     """The share of variance that the trend explains. NaN where the values are constant."""
-    return blocks.roll_trend(_single(values), bars, _least(bars, min_bars), blocks.RSQUARE)
+    return blocks.roll_trend(read_only(values), bars, _least(bars, min_bars), blocks.RSQUARE)
 
 
 def ts_residual(values: Array, bars: int, min_bars: int | None = None) -> Array:
     """The latest value less the trend line."""
-    return blocks.roll_trend(_single(values), bars, _least(bars, min_bars), blocks.RESIDUAL)
+    return blocks.roll_trend(read_only(values), bars, _least(bars, min_bars), blocks.RESIDUAL)
 
 
 def ts_decay(values: Array, bars: int, min_bars: int | None = None) -> Array:
@@ -64,27 +64,27 @@ def ts_decay(values: Array, bars: int, min_bars: int | None = None) -> Array:
     >>> ts_decay(np.array([[9.0], [6.0], [0.0], [2.0]]), 3).ravel()
     array([nan, 7. , 3.5, 2. ], dtype=float32)
     """
-    return _roll_decay(_single(values), bars, _least(bars, min_bars), False)
+    return _roll_decay(read_only(values), bars, _least(bars, min_bars), False)
 
 
 def qlib_wma(values: Array, bars: int, min_bars: int | None = None) -> Array:
     """Qlib's WMA, which divides the weighted mean once more by the number of values."""
-    return _roll_decay(_single(values), bars, _least(bars, min_bars), True)
+    return _roll_decay(read_only(values), bars, _least(bars, min_bars), True)
 
 
 def ts_skew(values: Array, bars: int, min_bars: int | None = None) -> Array:
     """Sample skewness. NaN where the values are constant."""
-    return _roll_shape(_single(values), bars, max(_least(bars, min_bars), 3), _SKEW)
+    return _roll_shape(read_only(values), bars, max(_least(bars, min_bars), 3), _SKEW)
 
 
 def ts_kurt(values: Array, bars: int, min_bars: int | None = None) -> Array:
     """Sample excess kurtosis. NaN where the values are constant."""
-    return _roll_shape(_single(values), bars, max(_least(bars, min_bars), 4), _KURTOSIS)
+    return _roll_shape(read_only(values), bars, max(_least(bars, min_bars), 4), _KURTOSIS)
 
 
 def ts_mad(values: Array, bars: int, min_bars: int | None = None) -> Array:
     """Mean absolute deviation from the mean."""
-    return _roll_shape(_single(values), bars, _least(bars, min_bars), _MEAN_DEVIATION)
+    return _roll_shape(read_only(values), bars, _least(bars, min_bars), _MEAN_DEVIATION)
 
 
 def _place_of_extreme(values: Array, bars: int, least: int, sign: int) -> Array:

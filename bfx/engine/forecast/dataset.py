@@ -94,7 +94,7 @@ class Dataset:
         def by_date(*arrays: Array) -> Array:
             digests = np.empty(len(table.medians), np.uint64)
             for date, (first, last) in enumerate(pairwise(table.offsets.tolist())):
-                state = xxhash.xxh3_64(table.medians[date].data)
+                state = xxhash.xxh3_64(table.medians[date].tobytes() + table.steps[date].tobytes())
                 for array in arrays:
                     state.update(array[first:last].data)
                 digests[date] = state.intdigest()

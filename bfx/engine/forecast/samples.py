@@ -8,6 +8,7 @@ from typing import Protocol, Self
 import numpy as np
 
 from bfx.data.factors.table import MISSING_RANK, RANK_STEPS, FactorTable
+from bfx.intrinsics import prefetch
 from bfx.kernels import Array, kernel
 
 CLIP = 3.0  # Of z-scores
@@ -15,7 +16,7 @@ _RANK_UNIT = 3**0.5 / RANK_STEPS  # Gives ranks a variance of 1
 _SCALING_ROWS = 4096
 _FEWEST_BATCHES = 16  # Of a window whose rows are drawn in runs
 _RUN = 4
-_AHEAD = 64
+_AHEAD = 12
 
 
 class Inputs(Protocol):
@@ -49,24 +50,23 @@ class FactorInputs:
 
     table: FactorTable
     dates: Array  # (row,)
-    shifts: Array  # (date, factor): the date's median less the training rows'
-    inverse_scale: Array
+    scales: Array  # (date, 2, factor): the z-score of the date's median, and of one step from it
 
     @classmethod
     def scaled_on(cls, table: FactorTable, dates: Array, training_rows: Array) -> "FactorInputs":
         centre, inverse_scale = robust_scale(
             table.values(training_rows[:: len(training_rows) // _SCALING_ROWS + 1])
         )
-        return cls(table, dates, table.medians - centre, inverse_scale)
+        return cls(table, dates, np.stack([table.medians - centre, table.steps], axis=1) * inverse_scale)
 
     @property
     def width(self) -> int:
-        return 2 * len(self.inverse_scale)
+        return 2 * len(self.table.names)
 
     def take(self, rows: Array) -> Array:
         # numpy asks for huge pages and Numba does not, which shows in a batch of thousands of factors.
         out, table = np.empty((len(rows), self.width), np.float32), self.table
-        return _gather(table.gaps, table.ranks, rows, self.dates, self.shifts, self.inverse_scale, out)
+        return _gather(table.gaps, table.ranks, rows, self.dates, self.scales, out)
 
 
 def robust_scale(values: Array) -> tuple[Array, Array]:
@@ -77,7 +77,9 @@ def robust_scale(values: Array) -> tuple[Array, Array]:
         np.nan_to_num(ordered[np.arange(len(ordered)), (share * known).astype(np.intp)]).astype(np.float64)
         for share in (0.002, 0.16, 0.5, 0.84, 0.998)
     )
-    scale = np.where(high > low, (high - low) / 2, (highest - lowest) / 2)  # A rare flag has no middle.
+    scale = (
+        np.where(high - low > 1e-6 * (highest - lowest), high - low, highest - lowest) / 2
+    )  # A rare flag has no middle.
     inverse = np.divide(1, scale, out=np.zeros_like(scale), where=scale > 1e-30)
     return centre.astype(np.float32), inverse.astype(np.float32)
 
@@ -151,37 +153,32 @@ class Query(Rows):
 @kernel
 def _in_runs(rows: Array, y: Array, starts: Array, run: int, first: int, size: int) -> tuple[Array, Array]:
     """`size` rows and labels, from place `first` on, of the runs that begin at `starts`."""
-    chosen = np.empty(size, np.int64)
+    chosen, which, offset = np.empty(size, np.int64), first // run, first % run
     for k in range(size):
-        place = starts[(first + k) // run] + (first + k) % run
+        place = starts[which] + offset
         chosen[k] = place if place < len(rows) else place - len(rows)
+        which, offset = (which, offset + 1) if offset + 1 < run else (which + 1, 0)
     return rows[chosen], y[chosen]
 
 
 @kernel
-def _gather(
-    gaps: Array, ranks: Array, rows: Array, dates: Array, shifts: Array, inverse_scale: Array, x: Array
-) -> Array:
-    factors = len(inverse_scale)
-    bits = x.view(np.uint32)
+def _gather(gaps: Array, ranks: Array, rows: Array, dates: Array, scales: Array, x: Array) -> Array:
+    factors = gaps.shape[1]
     unit, clip, zero = np.float32(_RANK_UNIT), np.float32(CLIP), np.float32(0)
     for k in range(len(rows)):
-        if k % _AHEAD == 0:  # A first look at several rows, so that their waits for memory overlap.
-            for later in range(k, min(k + _AHEAD, len(rows))):
-                row, last = rows[later], factors - 1
-                ends = (
-                    ranks[row, 0] + ranks[row, last] + gaps[row, 0] + gaps[row, last // 2] + gaps[row, last]
-                )
-                x[later, 0] = ends + dates[row]
-        rank, gap, ranked, widened = ranks[rows[k]], gaps[rows[k]], x[k], bits[k, factors:]
+        if k + 2 * _AHEAD < len(rows):  # Rows lie far apart, so they are sent for well before their turn.
+            later, soon = rows[k + 2 * _AHEAD], dates[rows[k + _AHEAD]]
+            prefetch(dates, later, 1)
+            prefetch(ranks, later * factors, factors)
+            prefetch(gaps, later * factors, factors)
+            if soon != dates[rows[k + _AHEAD - 1]]:
+                prefetch(scales, soon * 2 * factors, 2 * factors)
+        row, date = np.uint64(rows[k]), np.uint64(dates[rows[k]])
         for j in range(factors):
-            ranked[j] = np.float32(rank[j]) * unit if rank[j] != MISSING_RANK else zero
-        for j in range(factors):
-            widened[j] = np.uint32(gap[j]) << np.uint32(16)
-        scores, shift = x[k, factors:], shifts[dates[rows[k]]]
-        for j in range(factors):
-            score = (scores[j] + shift[j]) * inverse_scale[j]
+            known, gap = ranks[row, j] != MISSING_RANK, np.float32(gaps[row, j])
+            score = scales[date, 0, j] + scales[date, 1, j] * gap * abs(gap)
             score = clip if score > clip else score
-            score = -clip if score < -clip else score
-            scores[j] = score if score == score else zero
+            score = score if score > -clip else -clip
+            x[k, j] = np.float32(ranks[row, j]) * unit if known else zero
+            x[k, np.uint64(factors + j)] = score if known else zero
     return x

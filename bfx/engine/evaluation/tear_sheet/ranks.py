@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bfx.data.factors.operators import sorted_keys
+from bfx.data.factors.ranking import PLACE, sorted_keys
 from bfx.kernels import Array, kernel
 
 FEWEST_NAMES = 3  # For a correlation
-_PLACE = 0xFFFFFFFF
+
 _NO_GROUPS = np.empty((0, 0), np.int32)
 
 
@@ -46,21 +46,21 @@ def _ranks(keys: Array, counts: Array, beside: Array, groups: Array) -> Array:
         count = 0
         for key in keys[t, : counts[t]]:
             kept[count] = key
-            count += not np.isnan(beside[t, key & _PLACE])
+            count += not np.isnan(beside[t, key & PLACE])
         seen[:], first = 0, 0
         for stop in range(1, count + 1):
             if stop < count and kept[stop] >> 32 == kept[first] >> 32:
                 continue
             if not grouped:
                 for k in range(first, stop):
-                    out[t, kept[k] & _PLACE] = (first + stop) / 2
+                    out[t, kept[k] & PLACE] = (first + stop) / 2
             else:
                 for k in range(first, stop):
-                    out[t, kept[k] & _PLACE] = seen[groups[t, kept[k] & _PLACE]] / 2
+                    out[t, kept[k] & PLACE] = seen[groups[t, kept[k] & PLACE]] / 2
                 for k in range(first, stop):
-                    seen[groups[t, kept[k] & _PLACE]] += 1
+                    seen[groups[t, kept[k] & PLACE]] += 1
                 for k in range(first, stop):
-                    out[t, kept[k] & _PLACE] += seen[groups[t, kept[k] & _PLACE]] / 2
+                    out[t, kept[k] & PLACE] += seen[groups[t, kept[k] & PLACE]] / 2
             first = stop
     return out
 

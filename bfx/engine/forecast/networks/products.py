@@ -6,7 +6,7 @@ Each result is summed in order, so its digits depend neither on the rows beside 
 import numpy as np
 from llvmlite.binding import get_host_cpu_features
 
-from bfx.engine.forecast.networks.lanes import add_multiple, load, store
+from bfx.intrinsics import add_multiple, load, store
 from bfx.kernels import Array, inlined, kernel
 
 LANES = 16  # Columns come in multiples of this.

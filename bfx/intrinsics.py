@@ -1,6 +1,6 @@
-"""A few neighbouring float32 values as one value in a kernel, so that running sums can stay in registers.
+"""Two things that a CPU can do and Numba's loops cannot say: keep sums in registers, and fetch memory early.
 
-Numba vectorises long loops by itself, but keeps what they add up in memory. LLVM fits these to any CPU.
+"Lanes" are a few neighbouring float32 values, held as one. LLVM fits them to whatever CPU it finds.
 """
 
 from typing import Any
@@ -9,6 +9,8 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
+
+_CACHE_LINE = 64
 
 
 class _Lanes(types.Type):
@@ -64,3 +66,20 @@ def add_multiple(typer: Any, total: Any, factor: Any, lanes: Any) -> Any:
         )
 
     return lanes(total, types.float32, lanes), generate
+
+
+@intrinsic
+def prefetch(typer: Any, array: Any, first: Any, count: Any) -> Any:
+    """A hint that `count` items from flat position `first` on will soon be read. It changes no result."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data, word = context.make_array(array)(context, builder, arguments[0]).data, ir.IntType(32)
+        start = builder.ptrtoint(builder.gep(data, [arguments[1]]), cgutils.intp_t)
+        stop = builder.ptrtoint(builder.gep(data, [builder.add(*arguments[1:])]), cgutils.intp_t)
+        hint = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+        fetch = cgutils.get_or_insert_function(builder.module, hint, "llvm.prefetch.p0")
+        lines = builder.and_(start, start.type(-_CACHE_LINE)), stop, start.type(_CACHE_LINE)
+        with cgutils.for_range_slice(builder, *lines) as (line, _):
+            builder.call(fetch, [builder.inttoptr(line, cgutils.voidptr_t), word(0), word(3), word(1)])
+
+    return types.void(array, types.intp, types.intp), generate
