@@ -1,8 +1,6 @@
-"""How bfx compiles its loops and spreads them over cores."""
+"""How bfx compiles its loops."""
 
-import os
-from collections.abc import Callable, Iterable, Set
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Set
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -21,8 +19,6 @@ Array = NDArray[Any]
 _ANY_ORDER = frozenset({"reassoc", "contract"})
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-_Item = TypeVar("_Item")
-_Output = TypeVar("_Output")
 
 
 class _ForgivingCache(FunctionCache):
@@ -105,27 +101,3 @@ def read_only(values: Array, dtype: type = np.float32) -> Array:
     view: Array = np.ascontiguousarray(values, dtype).view()
     view.flags.writeable = False
     return view
-
-
-def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def side_by_side(
-    one: Callable[[], _Item], other: Callable[[], _Output], jobs: int | None = None
-) -> tuple[_Item, _Output]:
-    """Two independent pieces of work, at once where there is a second core."""
-    tasks: list[Callable[[], Any]] = [one, other]
-    first, second = in_threads(lambda task: task(), tasks, jobs)
-    return first, second
-
-
-def in_threads(
-    function: Callable[[_Item], _Output], items: Iterable[_Item], jobs: int | None = None
-) -> list[_Output]:
-    """`function` of each item, in order. Worth it only for work that releases the GIL."""
-    pool = ThreadPoolExecutor(jobs or available_cores())
-    try:
-        return list(pool.map(function, items))
-    finally:
-        pool.shutdown(cancel_futures=True)

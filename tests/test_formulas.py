@@ -17,7 +17,7 @@ from bfx.data.factors.formulas.files import formula_sources
 from bfx.data.factors.formulas.graph import Node, sharing
 from bfx.data.factors.formulas.syntax import Source
 from bfx.data.factors.selection import select_factors
-from bfx.kernels import in_threads
+from bfx.threads import in_threads
 
 
 @cache

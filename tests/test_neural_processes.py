@@ -16,7 +16,8 @@ from bfx.engine.forecast.models.context import Episodes, Memory, band_edges
 from bfx.engine.forecast.models.model import Prediction, Predictor
 from bfx.engine.forecast.networks.gaussian import Gaussian
 from bfx.engine.forecast.samples import Query, ReadyInputs, Samples
-from bfx.kernels import Array, in_threads
+from bfx.kernels import Array
+from bfx.threads import in_threads
 from bfx.parameters import configure
 
 PROCESSES = ("cnp", "np", "anp")

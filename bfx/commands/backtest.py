@@ -1,7 +1,6 @@
 """One run, from the data to a Result."""
 
 from bfx.configuration import takes
-from bfx.kernels import side_by_side
 from bfx.pipeline.evaluate import Evaluated, evaluate, forecast_scores
 from bfx.pipeline.forecast import signals
 from bfx.pipeline.process import Process
@@ -9,6 +8,7 @@ from bfx.pipeline.start import start
 from bfx.pipeline.trade import trade
 from bfx.report.result import Result
 from bfx.settings import Settings
+from bfx.threads import side_by_side
 
 
 @takes(Settings)
@@ -20,7 +20,7 @@ def backtest(settings: Settings) -> Result:
     process = Process.of(settings)
     evaluated = _run(settings, process)
     with process.stage("tables"):
-        result = evaluated.result()
+        result = evaluated.result(settings.jobs)
         del evaluated
     if settings.out is not None:
         result.save(settings.out, settings.overwrite)
@@ -33,6 +33,6 @@ def _run(settings: Settings, process: Process) -> Evaluated:
     with process.stage("trading"):
         # Trading keeps one core busy, and the forecasts' scores do not wait for it.
         trading, scores = side_by_side(
-            lambda: trade(settings, market, source), lambda: forecast_scores(source), settings.jobs
+            lambda: trade(settings, market, source), lambda: forecast_scores(source), jobs=settings.jobs
         )
     return evaluate(settings, market, source, scores, trading, process)

@@ -8,8 +8,8 @@ from pathlib import Path
 from bfx.configuration import input_digests, recorded, takes
 from bfx.data.calendar import Bar
 from bfx.data.checks.problems import combine
-from bfx.data.factors.selection import Selection, select_factors
 from bfx.data.factors.factor import Bars
+from bfx.data.factors.selection import Selection, select_factors
 from bfx.data.factors.table import compute_factors
 from bfx.data.panel import Panel
 from bfx.engine.evaluation.leaks import refuse_implausible_ic, refuse_look_ahead

@@ -9,11 +9,11 @@ from bfx.data.factors.factor import Bars
 from bfx.data.factors.formulas.graph import sharing
 from bfx.data.memory import require_memory
 from bfx.engine.evaluation.leaks import refuse_look_ahead
-from bfx.kernels import in_threads
 from bfx.pipeline.load import load
 from bfx.pipeline.process import Process
 from bfx.pipeline.selection import selection_of
 from bfx.settings import FactorValueSettings, ProcessSettings
+from bfx.threads import in_threads
 
 
 @takes(FactorValueSettings)

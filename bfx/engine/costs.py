@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bfx.data.factors.operators import change, cs_mean, ewma, fill_forward
+from bfx.data.factors.operators import change, cs_mean, ewma, fill_forward, zero_filled
 from bfx.data.liquidity import has_traded_value
 from bfx.data.panel import Panel
 from bfx.errors import BfxError
@@ -66,13 +66,13 @@ class Frictions:
     @cached_property
     def traded_value(self) -> Array:
         """Money that changed hands on the bar. 0 where unknown."""
-        return np.nan_to_num(self._traded_value[self.rows])
+        return zero_filled(self._traded_value[self.rows])
 
     @cached_property
     def expected_traded_value(self) -> Array:
         """A geometric mean of recent bars, since one busy day says little of the next."""
         logs = np.log(np.where(self._traded_value > 0, self._traded_value, np.float32("nan")))
-        return np.nan_to_num(np.exp(ewma(logs, _EXPECTATION_HALFLIFE)[self.rows]), copy=False)
+        return zero_filled(np.exp(ewma(logs, _EXPECTATION_HALFLIFE)[self.rows]))
 
     @cached_property
     def volatility(self) -> Array:

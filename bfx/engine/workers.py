@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any, TypeVar
 
 from bfx.errors import BfxError
-from bfx.kernels import available_cores
+from bfx.threads import available_cores
 
 _Job = TypeVar("_Job")
 _Output = TypeVar("_Output")

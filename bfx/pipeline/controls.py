@@ -1,8 +1,8 @@
 """Did sigma help? The same forecasts, steps and costs, with sigma flattened or swapped."""
 
+from collections import ChainMap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from bfx.engine.evaluation.performance import brief, excess_returns, sharpe
 from bfx.engine.targets import Targets
 from bfx.engine.trading.ledger import Ledger
 from bfx.engine.trading.simulator import simulate
-from bfx.kernels import Array, in_threads
+from bfx.kernels import Array
 from bfx.pipeline.forecast import Forecasts
 from bfx.pipeline.trade import Trading
 from bfx.strategies.known import Known
@@ -21,6 +21,7 @@ from bfx.strategies.naming import name_of
 from bfx.strategies.optimizer.step import Optimize
 from bfx.strategies.step import Stage, Step, find
 from bfx.strategies.strategy import Strategy
+from bfx.threads import in_threads
 
 HELPS, HURTS, NO_EVIDENCE = "helps", "hurts", "no evidence"
 _ORDER = ("mu", "no-risk-model", "volatility", "shuffled", "equal-exposure")
@@ -38,7 +39,7 @@ NOT_USED = Verdict(pd.DataFrame(), {}, None, "The strategy does not use sigma.")
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class Controls:
     """Variations of a run's strategy beside its own ledger. Long-only books are compared on excess return."""
 
     forecasts: Forecasts
@@ -53,32 +54,27 @@ class Trial:
         )
         if not strategy.uses_sigma(self.trading.decisions.books, known, forecast):
             return NOT_USED
-        flat, own = stand_ins.flattened(forecast), self.trading.ledger
-
-        def blind() -> dict[str, Ledger]:
-            targets = self._targets(strategy, known.with_sigma_of(flat, steady=True))
-            ledger = self._simulate(targets)
-            scale = own.gross_exposure.mean() / max(ledger.gross_exposure.mean(), 1e-12)
-            return {"mu": ledger, "equal-exposure": self._simulate(targets.scaled(scale))}
-
-        def control(name: str, swapped: Callable[[], Known]) -> dict[str, Ledger]:
-            return {name: self._simulate(self._targets(strategy, swapped()))}
-
-        swaps = {
+        own = self.trading.ledger
+        swaps: dict[str, Callable[[], Known]] = {
+            "mu": lambda: known.with_sigma_of(stand_ins.flattened(forecast), steady=True),
+            "no-risk-model": lambda: known.with_sigma_of(
+                stand_ins.flattened(forecast), correlated=False, steady=True
+            ),
             "volatility": lambda: known.with_sigma_of(stand_ins.from_volatility(forecast, known.volatility)),
             "shuffled": lambda: known.with_sigma_of(stand_ins.shuffled(forecast, known.panel.assets, seed)),
         }
-        if find(strategy.steps, Optimize):
-            swaps["no-risk-model"] = lambda: known.with_sigma_of(flat, correlated=False, steady=True)
-        jobs: list[Callable[[], dict[str, Ledger]]] = [
-            blind,
-            *(partial(control, *swap) for swap in swaps.items()),
-        ]
-        done = {
-            name: ledger
-            for part in in_threads(lambda job: job(), jobs, self.jobs)
-            for name, ledger in part.items()
-        }
+        if not find(strategy.steps, Optimize):
+            del swaps["no-risk-model"]
+
+        def traded(name: str) -> dict[str, Ledger]:
+            targets = self._targets(strategy, swaps[name]())
+            ledger = self._simulate(targets)
+            if name != "mu":
+                return {name: ledger}
+            scale = own.gross_exposure.mean() / max(ledger.gross_exposure.mean(), 1e-12)
+            return {name: ledger, "equal-exposure": self._simulate(targets.scaled(scale))}
+
+        done = ChainMap(*in_threads(traded, swaps, self.jobs))
         ledgers = {name: done[name] for name in _ORDER if name in done}
         controls = pd.DataFrame(
             [

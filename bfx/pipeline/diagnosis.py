@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from bfx.data.factors.operators import shift
-from bfx.data.liquidity import has_traded_value
 from bfx.engine.evaluation.attribution import attribute, contributions
 from bfx.engine.evaluation.performance import judged_returns
 from bfx.engine.evaluation.tradability import (
@@ -19,10 +18,11 @@ from bfx.engine.evaluation.tradability import (
 )
 from bfx.engine.targets import Targets
 from bfx.kernels import Array
-from bfx.pipeline.capacity import capacity_table
+from bfx.pipeline.capacity import capacity_table, usual_market_value
 from bfx.pipeline.process import Process
 from bfx.pipeline.trade import Trading
 from bfx.strategies.known import Known
+from bfx.threads import side_by_side
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,31 +35,42 @@ class Diagnosis:
 def diagnose(
     trading: Trading, basis: Known | Targets, summary: Mapping[str, Any], process: Process
 ) -> Diagnosis:
-    ledger, desk, venue = trading.ledger, trading.desk, trading.desk.venue
-    by_liquidity = None
-    with process.stage("attribution"):
-        benchmark = desk.benchmark_weights if ledger.long_only else None
-        attribution, exposures = attribute(ledger, venue, desk.visible.panel, benchmark)
-        tables = {"attribution": attribution, "exposures": exposures}
+    ledger, desk, venue, jobs = trading.ledger, trading.desk, trading.desk.venue, process.workers.jobs
+
+    def attributed() -> tuple[pd.DataFrame, pd.DataFrame]:
+        with process.stage("attribution"):
+            benchmark = desk.benchmark_weights if ledger.long_only else None
+            return attribute(ledger, venue, desk.visible.panel, benchmark)
+
+    def doubted() -> tuple[Array, pd.DataFrame | None, list[str]]:
         gains = contributions(ledger, venue)
-    with process.stage("capacity"):
-        if (
-            has_traded_value(venue.panel)
-            and (capacity := capacity_table(trading, basis, process.workers.jobs)) is not None
-        ):
-            by_liquidity = ProfitByLiquidity(ledger, venue, _own_profit(trading, gains), desk.periods)
-            tables |= {"capacity": capacity, "liquidity": by_liquidity.table()}
-        doubts = _doubts(trading, summary, by_liquidity)
-    return Diagnosis(tables, gains, doubts)
+        by_liquidity = _by_liquidity(trading, gains)
+        return gains, by_liquidity and by_liquidity.table(), _doubts(trading, summary, by_liquidity)
+
+    def sized() -> pd.DataFrame | None:
+        with process.stage("capacity"):
+            return capacity_table(trading, basis, jobs)
+
+    (attribution, exposures), (gains, liquidity, doubts), capacity = side_by_side(
+        attributed, doubted, sized, jobs=jobs
+    )
+    found = {"attribution": attribution, "exposures": exposures, "capacity": capacity, "liquidity": liquidity}
+    return Diagnosis({name: own for name, own in found.items() if own is not None}, gains, doubts)
 
 
 def doubts_about(trading: Trading, summary: Mapping[str, Any]) -> list[str]:
     """The doubts of `diagnose`, without its tables."""
-    ledger, venue, by_liquidity = trading.ledger, trading.desk.venue, None
-    if has_traded_value(venue.panel):
-        profit = _own_profit(trading, contributions(ledger, venue))
-        by_liquidity = ProfitByLiquidity(ledger, venue, profit, trading.desk.periods)
-    return _doubts(trading, summary, by_liquidity)
+    return _doubts(
+        trading, summary, _by_liquidity(trading, contributions(trading.ledger, trading.desk.venue))
+    )
+
+
+def _by_liquidity(trading: Trading, gains: Array) -> ProfitByLiquidity | None:
+    if not usual_market_value(trading.desk.venue):
+        return None
+    return ProfitByLiquidity(
+        trading.ledger, trading.desk.venue, _own_profit(trading, gains), trading.desk.periods
+    )
 
 
 def _doubts(

@@ -11,8 +11,8 @@ import pandas as pd
 from bfx.data.checks.problems import combine
 from bfx.data.factors.operators import cs_mean
 from bfx.engine.evaluation import performance
-from bfx.kernels import Array, side_by_side
-from bfx.pipeline.controls import NOT_USED, Trial
+from bfx.kernels import Array
+from bfx.pipeline.controls import NOT_USED, Controls, Verdict
 from bfx.pipeline.diagnosis import diagnose
 from bfx.pipeline.forecast import Forecasts
 from bfx.pipeline.load import Market
@@ -25,6 +25,7 @@ from bfx.report import tables
 from bfx.report.result import Result
 from bfx.report.storage import new_manifest
 from bfx.settings import Settings
+from bfx.threads import in_threads, side_by_side
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,8 +36,10 @@ class Evaluated:
     tables: Mapping[str, pd.DataFrame]
     deferred: Mapping[str, Callable[[], pd.DataFrame]]
 
-    def result(self) -> Result:
-        large = {name: build() for name, build in self.deferred.items()}
+    def result(self, jobs: int | None) -> Result:
+        large = dict(
+            zip(self.deferred, in_threads(lambda build: build(), self.deferred.values(), jobs), strict=True)
+        )
         result = Result(self.manifest, **{**self.tables, **large})
         spells = result.drawdowns[["start", "trough"]].to_numpy()
         explanations = pd.array([result.explain(*spell).sentence for spell in spells], "str")
@@ -53,36 +56,48 @@ def evaluate(
 ) -> Evaluated:
     desk, ledger, decisions = trading.desk, trading.ledger, trading.decisions
     forecasts = source if isinstance(source, Forecasts) else None
-    small, verdict = {**tables.empty_tables(), **scores}, NOT_USED
+    headline = forecasts.evaluation.headline if forecasts else NO_FORECAST
+    assert ledger.weights is not None
+    volatility = desk.predicted_volatility(ledger.weights, ledger, ledger.long_only)
+    summary = summary_row(ledger, desk, volatility, headline)
+
+    def of_sigma() -> tuple[Verdict, dict[str, pd.DataFrame]]:
+        if not forecasts:
+            return NOT_USED, {}
+        controls, held = Controls(forecasts, trading, settings.jobs), np.abs(decisions.targets.weights) > 0
+        with process.stage("controls"):
+            verdict, steps, calibration = side_by_side(
+                lambda: controls.verdict(settings.seed),
+                controls.step_by_step,
+                lambda: forecasts.evaluation.calibration(held),
+                jobs=settings.jobs,
+            )
+        found = {"steps": steps, "calibration": calibration}
+        return verdict, found | ({"controls": verdict.controls} if verdict.word else {})
+
+    (verdict, of_controls), diagnosis, (repairs, of_repairs) = side_by_side(
+        of_sigma,
+        lambda: diagnose(trading, basis_of(source), summary, process),
+        lambda: effect_of_repairs(market, trading),
+        jobs=settings.jobs,
+    )
     series = {"benchmark_return": desk.benchmark, "market_sigma": np.full(len(desk.benchmark), np.nan)}
     if forecasts:
-        with process.stage("controls"):
-            trial = Trial(forecasts, trading, settings.jobs)
-            verdict, small["steps"] = side_by_side(
-                lambda: trial.verdict(settings.seed), trial.step_by_step, settings.jobs
-            )
-        with process.stage("evaluation"):
-            small["calibration"] = forecasts.evaluation.calibration(np.abs(decisions.targets.weights) > 0)
-            small |= {"controls": verdict.controls} if verdict.word else {}
-            series |= _forecast_series(forecasts) | {"leverage": decisions.leverage}
-            series |= {f"control_{name.replace('-', '_')}": own for name, own in verdict.returns.items()}
-    with process.stage("evaluation"):
-        assert ledger.weights is not None
-        series["predicted_volatility"] = desk.predicted_volatility(ledger.weights, ledger, ledger.long_only)
-        headline = forecasts.evaluation.headline if forecasts else NO_FORECAST
-        summary = summary_row(ledger, desk, series["predicted_volatility"], headline)
-        returns, dates = ledger.net_returns, desk.venue.dates[: len(ledger.flows)]
-        repairs, of_repairs = effect_of_repairs(market, trading)
-        findings = market.findings + of_repairs + source.findings + decisions.findings + desk.findings
-        findings = findings.noting(*surprises(ledger, desk.venue, headline))
-        small |= {
-            "summary": pd.DataFrame([summary]),
-            "returns": tables.return_table(ledger, dates, series),
-            "years": performance.by_year(dates, returns, desk.benchmark[: len(dates)], desk.periods),
-            "drawdowns": performance.worst_drawdowns(dates, returns),
-            "problems": combine([market.inspection.problems, *findings.problems]),
-        }
-    diagnosis = diagnose(trading, basis_of(source), summary, process)
+        series |= _forecast_series(forecasts) | {"leverage": decisions.leverage}
+        series |= {f"control_{name.replace('-', '_')}": own for name, own in verdict.returns.items()}
+    returns, dates = ledger.net_returns, desk.venue.dates[: len(ledger.flows)]
+    findings = market.findings + of_repairs + source.findings + decisions.findings + desk.findings
+    findings = findings.noting(*surprises(ledger, desk.venue, headline))
+    small = {
+        **tables.empty_tables(),
+        **scores,
+        **of_controls,
+        "summary": pd.DataFrame([summary]),
+        "returns": tables.return_table(ledger, dates, series | {"predicted_volatility": volatility}),
+        "years": performance.by_year(dates, returns, desk.benchmark[: len(dates)], desk.periods),
+        "drawdowns": performance.worst_drawdowns(dates, returns),
+        "problems": combine([market.inspection.problems, *findings.problems]),
+    }
     manifest = new_manifest(
         "backtest",
         **describe_run(
@@ -102,15 +117,8 @@ def forecast_scores(forecasts: Forecasts | Weights) -> dict[str, pd.DataFrame]:
     """The tables that do not depend on what was traded."""
     if isinstance(forecasts, Weights):
         return {}
-    evaluation = forecasts.evaluation
     of_model = {"factors": forecasts.factors, "importance": forecasts.importance}
-    return {
-        "selective": evaluation.selective(),
-        "diagnostics": evaluation.diagnostics(),
-        "skill": evaluation.skill(),
-        "pit": evaluation.pit(),
-        "quantiles": evaluation.quantiles(),
-    } | {name: table for name, table in of_model.items() if table is not None}
+    return forecasts.evaluation.tables() | {name: own for name, own in of_model.items() if own is not None}
 
 
 def _forecast_series(forecasts: Forecasts) -> dict[str, Array]:

@@ -16,6 +16,7 @@ from bfx.engine.forecast.forecast import Forecast
 from bfx.engine.forecast.volatility import trailing_volatility
 from bfx.engine.forecast.walk_forward import Schedule
 from bfx.errors import BfxError
+from bfx.kernels import Array
 from bfx.pipeline.defaults import requested_rows, timing_of
 from bfx.pipeline.fills import fillable_of
 from bfx.pipeline.findings import Findings
@@ -26,6 +27,7 @@ from bfx.pipeline.supplied import Weights, supplied_forecast, supplied_weights
 from bfx.pipeline.training import train
 from bfx.settings import ForecastSettings
 from bfx.strategies.known import Known
+from bfx.threads import side_by_side
 
 _BYTES_PER_CELL, _BYTES_PER_ROW = 120, 200  # Measured peaks of a whole run, beside the factors
 
@@ -63,7 +65,7 @@ def make_forecasts(
     settings: ForecastSettings, market: Market, process: Process, rate_factors: bool = False
 ) -> Forecasts:
     panel, timing = market.panel, timing_of(settings)
-    factors, importance, record = None, None, dict[str, Any]()
+    table, importance, record = None, None, dict[str, Any]()
     fillable = fillable_of(settings, panel)
     if settings.forecasts is not None:
         with process.stage("reading"):
@@ -75,16 +77,21 @@ def make_forecasts(
         training = train(settings, panel, table, fillable, schedule, process)
         forecast, importance, record = training.forecast, training.importance, training.record
         findings += of_factors + training.findings
-        if rate_factors:
-            with process.stage("evaluation"):
-                factors = factor_table(market.settled, table, timing, forecast.rows, panel.members, fillable)
-        del table
+    rows, bars = forecast.rows, Bars(panel)
+
+    def rated() -> pd.DataFrame | None:
+        if table is None or not rate_factors:
+            return None
+        return factor_table(market.settled, table, timing, rows, panel.members, fillable)
+
+    def outcomes() -> tuple[Array, Array, Array]:
+        observed = realized = timing.realized(panel)[rows].copy()
+        if market.settled is not panel:
+            realized = timing.realized(market.settled, panel.priced_members)[rows].copy()
+        return observed, realized, trailing_volatility(bars, timing.horizon)[rows].copy()
+
     with process.stage("evaluation"):
-        rows = forecast.rows
-        volatility = trailing_volatility(Bars(panel), timing.horizon)[rows].copy()
-        observed = timing.realized(panel)[rows].copy()
-        clean = market.settled is panel
-        realized = observed if clean else timing.realized(market.settled, panel.priced_members)[rows].copy()
+        factors, (observed, realized, volatility) = side_by_side(rated, outcomes, jobs=process.workers.jobs)
     evaluation = Evaluation(
         forecast,
         panel.dates[rows],
@@ -96,7 +103,7 @@ def make_forecasts(
         fillable[rows],
     )
     return Forecasts(
-        Known(forecast, Bars(panel), volatility, timing), evaluation, factors, importance, record, findings
+        Known(forecast, bars, volatility, timing), evaluation, factors, importance, record, findings
     )
 
 
@@ -136,7 +143,7 @@ def _factor_values(
     if rows == 0:
         raise BfxError("No asset is ever in the universe with a price. Check the in_universe column.")
     needed = max(
-        rows * (3 * count + 50) + panel.close.size * 60,
+        rows * (2 * count + 50) + panel.close.size * 60,
         panel.close.size * _BYTES_PER_CELL + rows * _BYTES_PER_ROW,
     )
     require_memory(needed, f"A run with {count:,} factors on {rows:,} rows")

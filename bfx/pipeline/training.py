@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bfx.data.factors.factor import Bars
 from bfx.data.factors.table import FactorTable
 from bfx.data.panel import Panel
 from bfx.engine.forecast.blending import Blend, blend
@@ -58,7 +59,7 @@ def train(
         )
     with process.stage("labels"):
         data = Dataset.build(
-            panel, table, timing, fillable, any(map(bars_read_by, models)), process.workers.jobs
+            Bars(panel), table, timing, fillable, any(map(bars_read_by, models)), process.workers.jobs
         )
     with process.stage("training"):
         windows = schedule.windows(panel.dates, timing, settings.seed)

@@ -12,6 +12,7 @@ from rich.console import RenderableType
 from bfx.folders import whole_folder, write_manifest
 from bfx.report.storage import write_tables
 from bfx.report.terminal import as_text
+from bfx.threads import side_by_side
 
 
 class Output(ABC):
@@ -30,13 +31,19 @@ class Output(ABC):
         """Write the tables, the manifest and any report.html. The folder appears whole or not at all."""
         folder, seconds = Path(folder).expanduser(), self.manifest.get("seconds", {})
         with whole_folder(folder, overwrite) as draft:
-            began = time.perf_counter()
-            write_tables(self._saved_tables(), draft, self.synthetic)
-            written = time.perf_counter()
-            seconds["writing"] = round(written - began, 3)
-            if isinstance(self, PagedOutput):
-                (draft / "report.html").write_text(self.to_html(), encoding="utf-8")
-                seconds["report"] = round(time.perf_counter() - written, 3)
+
+            def tables() -> None:
+                began = time.perf_counter()
+                write_tables(self._saved_tables(), draft, self.synthetic)
+                seconds["writing"] = round(time.perf_counter() - began, 3)
+
+            def page() -> None:
+                if isinstance(self, PagedOutput):
+                    began = time.perf_counter()
+                    (draft / "report.html").write_text(self.to_html(), encoding="utf-8")
+                    seconds["report"] = round(time.perf_counter() - began, 3)
+
+            side_by_side(page, tables, jobs=None)
             write_manifest(draft, self.manifest)
         return folder
 

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 from bfx.errors import BfxError
 from bfx.folders import FORMAT_VERSION, checksum, read_manifest
-from bfx.kernels import in_threads
+from bfx.threads import in_threads
 
 _LIBRARIES = ("numpy", "pandas", "pyarrow", "numba", "torch", "vectorbt")
 _ROWS_AT_ONCE = 1 << 19

@@ -8,7 +8,7 @@ import pandas as pd
 
 from bfx.data.calendar import periods_so_far
 from bfx.data.factors.factor import Bars
-from bfx.data.factors.operators import cs_mean, cs_rank, cs_zscore, fill_forward, shift, ts_beta
+from bfx.data.factors.operators import cs_mean, cs_rank, cs_zscore, fill_forward, shift, ts_beta, zero_filled
 from bfx.data.panel import Panel
 from bfx.engine.forecast.forecast import Forecast, SigmaKind
 from bfx.engine.forecast.timing import Timing
@@ -18,6 +18,16 @@ from bfx.errors import BfxError
 from bfx.kernels import Array
 
 _BARS_IN_YEAR = {"intraday": 504, "daily": 252, "weekly": 52, "monthly": 12}
+_OWING_NOTHING_TO_SIGMA = (
+    "returns",
+    "market_returns",
+    "beta",
+    "size",
+    "benchmark",
+    "matured",
+    "bars_per_year",
+    "idle",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +91,7 @@ class Known:
     @cached_property
     def returns(self) -> Array:
         """Close to close, and 0 without a trade."""
-        return np.asarray(np.nan_to_num(self.bars.returns[self.rows]))
+        return zero_filled(self.bars.returns[self.rows])
 
     @cached_property
     def market_returns(self) -> Array:
@@ -146,9 +156,8 @@ class Known:
     def with_sigma_of(self, forecast: Forecast, correlated: bool = True, steady: bool = False) -> "Known":
         """For a control: the same mu and market, with other sigmas."""
         other = replace(self, _forecast=forecast, _correlated=correlated, _steady=steady, _ranks={})
-        # What has been worked out so far does not depend on sigma.
-        shared = {name: value for name, value in vars(self).items() if correlated or name != "risk"}
-        vars(other).update(shared | vars(other))
+        shared = (*_OWING_NOTHING_TO_SIGMA, *["risk"] * correlated)
+        vars(other).update({name: value for name, value in vars(self).items() if name in shared})
         return other
 
     def until(self, rows: int) -> "Known":

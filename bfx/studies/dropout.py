@@ -9,13 +9,14 @@ import numpy as np
 from bfx.engine.forecast.models.model import Prediction, RowWise
 from bfx.engine.forecast.models.perceptrons import McDropout
 from bfx.engine.forecast.samples import Samples
-from bfx.kernels import Array, in_threads
+from bfx.kernels import Array
 from bfx.report.pages.blocks import Axis, Chart, Section, Trace
 from bfx.report.pages.traces import BLUE, ORANGE, PALETTE, bars, line
 from bfx.studies.detectors import distance, norm, separation, set_apart, sigma_of
 from bfx.studies.factors import Draw
 from bfx.studies.intervals import GAUSSIAN_REACH, LEVELS, coverage, coverage_chart
 from bfx.studies.result import Findings, Metric
+from bfx.threads import in_threads
 
 _TRAINING, _FAMILIAR, _SHIFTED = 2000, 1400, 600  # Rows
 _PLAIN_PASSES = 50

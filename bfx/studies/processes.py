@@ -14,12 +14,13 @@ from bfx.engine.forecast.networks.point_processes import (
     LatentPointProcess,
 )
 from bfx.engine.forecast.networks.training import train
-from bfx.kernels import Array, in_threads
+from bfx.kernels import Array
 from bfx.report.pages.blocks import Axis, Chart, Section, Trace
 from bfx.report.pages.traces import GREY, PALETTE, RED, band, dots, line
 from bfx.studies.curves import EDGE, GRID, Tasks, exact_posterior, training_batches
 from bfx.studies.intervals import GAUSSIAN_REACH, LEVELS, coverage, coverage_chart
 from bfx.studies.result import Findings, Metric
+from bfx.threads import in_threads
 
 _Posterior = Callable[[Tasks, Array], tuple[Array, Array]]  # Mean and deviation, (task, point), at (point,)
 

@@ -9,7 +9,7 @@ import numpy as np
 from bfx.data.factors import block_windows as blocks
 from bfx.data.factors.ranking import date_blocks, set_ranks, sorted_keys
 from bfx.errors import LookAheadError
-from bfx.kernels import Array, kernel, read_only
+from bfx.kernels import Array, kernel, part, read_only
 
 
 def shift(values: Array, bars: int = 1) -> Array:
@@ -34,6 +34,11 @@ def fill_forward(values: Array) -> Array:
     filled = np.array(values, np.result_type(values, np.float32), order="C")
     _fill_forward(filled)
     return filled
+
+
+def zero_filled(values: Array) -> Array:
+    """0 for each value that is missing or infinite: np.nan_to_num in a fraction of the time."""
+    return np.where(np.isfinite(values), values, 0)
 
 
 def ts_sum(values: Array, bars: int, min_bars: int | None = None) -> Array:
@@ -165,14 +170,24 @@ def _ewma(values: Array, decay: float, idle_decay: float) -> Array:
     return out
 
 
+@part
+def _or_zero(value: float) -> float:
+    return float(np.float64(value)) if abs(value) < np.inf else 0.0
+
+
 @kernel
 def _row_totals(values: Array) -> tuple[Array, Array]:
     totals, counts = np.zeros((len(values), 1)), np.zeros((len(values), 1))
-    for t in range(len(values)):
-        total, count = 0.0, 0
-        for value in values[t]:
-            known = abs(value) < np.inf
-            total += value if known else 0.0
-            count += known
-        totals[t, 0], counts[t, 0] = total, count
+    last = len(values) - 1
+    for a in range(0, len(values), 4):  # Each sum waits for its last step, so four go side by side.
+        b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
+        of_a = of_b = of_c = of_d = 0.0
+        for i in range(values.shape[1]):
+            of_a, of_b = of_a + _or_zero(values[a, i]), of_b + _or_zero(values[b, i])
+            of_c, of_d = of_c + _or_zero(values[c, i]), of_d + _or_zero(values[d, i])
+        for t, total in ((a, of_a), (b, of_b), (c, of_c), (d, of_d)):
+            count = 0
+            for i in range(values.shape[1]):
+                count += abs(values[t, i]) < np.inf
+            totals[t, 0], counts[t, 0] = total, count
     return totals, counts

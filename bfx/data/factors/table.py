@@ -8,8 +8,9 @@ import numpy as np
 from bfx.data.factors.factor import Bars, Factor
 from bfx.data.factors.formulas.graph import sharing
 from bfx.data.factors.ranking import PLACE, date_blocks, set_ranks, sorted_keys
-from bfx.kernels import Array, in_threads, kernel, part, read_only
+from bfx.kernels import Array, kernel, part, read_only
 from bfx.plugins import blaming
+from bfx.threads import in_threads
 
 RANK_STEPS = 127  # Ranks are kept as whole numbers from -127 to 127.
 MISSING_RANK = -128

@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 
 from bfx.data.readers.cells import Cells, as_array, as_text, coded, is_numeric, is_text
 from bfx.errors import BfxError
-from bfx.kernels import Array, in_threads
+from bfx.kernels import Array
+from bfx.threads import in_threads
 
 MISSING = ("", "-", "--", "\u2013", "\u2014", ".", "na", "n/a", "n.a.", "nan", "null", "none", "<na>", "\\n")
 

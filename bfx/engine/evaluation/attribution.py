@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bfx.data.factors.factor import Bars
-from bfx.data.factors.operators import cs_demean, cs_mean, cs_sum, shift
+from bfx.data.factors.operators import cs_demean, cs_mean, cs_sum, shift, zero_filled
 from bfx.data.factors.styles import style_exposures
 from bfx.data.panel import Panel
 from bfx.engine.trading import codes
@@ -39,7 +39,7 @@ class Characteristics:
     @classmethod
     def of(cls, panel: Panel, rows: slice) -> "Characteristics":
         members = panel.members[rows]
-        styles = {name: np.nan_to_num(values[rows]) for name, values in style_exposures(Bars(panel)).items()}
+        styles = {name: zero_filled(values[rows]) for name, values in style_exposures(Bars(panel)).items()}
         sectors = np.where(panel.last_sector[rows] < 0, len(panel.sectors), panel.last_sector[rows])
         return cls(styles, sectors.astype(np.int16), (*panel.sectors, OTHER_SECTORS), members)
 

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from bfx.data.factors.operators import cs_rank, ewma, shift
+from bfx.data.factors.operators import cs_rank, ewma, shift, zero_filled
 from bfx.data.liquidity import main_level, usual_traded_value
 from bfx.engine.trading import codes
 from bfx.engine.trading.ledger import Ledger
@@ -38,7 +38,7 @@ class ProfitByLiquidity:
         counted = self._members | (self.profit != 0)
         fifths = (cs_rank(np.where(counted, values, _NAN))[counted] * _FIFTHS).astype(np.int8)
         exposure, profit = (
-            np.bincount(fifths, np.nan_to_num(own[counted]), _FIFTHS) for own in (held, self.profit)
+            np.bincount(fifths, zero_filled(own[counted]), _FIFTHS) for own in (held, self.profit)
         )
         medians = pd.Series(values[counted]).groupby(fifths).median().reindex(range(_FIFTHS))
         return pd.DataFrame({
@@ -62,7 +62,7 @@ class ProfitByLiquidity:
     @cached_property
     def _values(self) -> Array:
         usual = shift(usual_traded_value(self.venue.panel))
-        return np.nan_to_num(usual[self.venue.rows][: len(self.profit)])
+        return zero_filled(usual[self.venue.rows][: len(self.profit)])
 
     @property
     def _members(self) -> Array:

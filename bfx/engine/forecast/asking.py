@@ -75,5 +75,7 @@ class Fitted:
 
 
 def date_means(values: Array, dates: Array) -> Array:
-    """(row,) the mean over the rows of the same date."""
-    return np.asarray((np.bincount(dates, values) / np.maximum(np.bincount(dates), 1))[dates])
+    """(row,) the mean over the rows of the same date. Rows are in date order."""
+    starts = np.flatnonzero(np.diff(dates, prepend=-1))
+    counts = np.diff(starts, append=len(dates))
+    return np.repeat(np.add.reduceat(values, starts) / counts, counts) if len(dates) else values

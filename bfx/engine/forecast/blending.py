@@ -22,6 +22,7 @@ class Blend(NamedTuple):
 def blend(fits: Sequence[Fits], record: Record, schedule: Schedule, members: Array) -> Blend:
     """Each signal is scaled by its own record, and weighted by the size that this leaves it: its skill."""
     members = members[schedule.first : schedule.stop]
+    places = np.flatnonzero(members)
     counts, parts = members.sum(axis=1), [fit.arrays for fit in fits]
 
     def by_row(of_dates: Array) -> Array:
@@ -32,7 +33,7 @@ def blend(fits: Sequence[Fits], record: Record, schedule: Schedule, members: Arr
 
     def spread_out(values: Array) -> Array:
         table = np.full(members.shape, np.nan, np.float32)
-        table[members] = values
+        table.ravel()[places] = values
         return table
 
     slopes, sizes = zip(
@@ -56,9 +57,9 @@ def blend(fits: Sequence[Fits], record: Record, schedule: Schedule, members: Arr
         mixed(heard / heard.sum(axis=0), [own["noise"] ** 2 for own in parts]),
     )
     novelty = mixed(weights, [own["novelty"] for own in parts])
-    tables = map(spread_out, (mu, np.sqrt(noise + epistemic), np.sqrt(epistemic), novelty))
+    mu, sigma, doubt, novelty = map(spread_out, (mu, np.sqrt(noise + epistemic), np.sqrt(epistemic), novelty))
     tails = degrees[heard.argmax(axis=0), np.arange(len(counts))]
-    forecast = Forecast(schedule.first, next(tables), next(tables), next(tables), next(tables), tails)
+    forecast = Forecast(schedule.first, mu, sigma, doubt, novelty, tails)
     return Blend(forecast, weights, [own["importance"].reshape(len(schedule.refits), -1) for own in parts])
 
 

@@ -9,12 +9,12 @@ import xxhash
 
 from bfx.data.factors.factor import Bars
 from bfx.data.factors.table import FactorTable
-from bfx.data.panel import Panel
 from bfx.engine.forecast.labels import labels
 from bfx.engine.forecast.recent_bars import bar_shapes
 from bfx.engine.forecast.timing import Timing
 from bfx.engine.forecast.volatility import risk_features, trailing_volatility, typical_value
-from bfx.kernels import Array, kernel, side_by_side
+from bfx.kernels import Array, kernel
+from bfx.threads import side_by_side
 
 _CLIP = 5.0  # Of a return, in units
 
@@ -39,7 +39,7 @@ class Dataset:
     @classmethod
     def build(
         cls,
-        panel: Panel,
+        bars: Bars,
         table: FactorTable,
         timing: Timing,
         fillable: Array,
@@ -47,23 +47,22 @@ class Dataset:
         jobs: int | None = 1,
     ) -> "Dataset":
         """`fillable` is (date, asset): whether that date's order could have been filled, either way."""
-        members, bars, dates = panel.members, Bars(panel), table.dates()
-        volatility, realized = trailing_volatility(bars, timing.horizon), timing.realized(panel)
+        members, dates = bars.panel.members, table.dates()
+        volatility, realized = side_by_side(
+            lambda: trailing_volatility(bars, timing.horizon), lambda: timing.realized(bars.panel), jobs=jobs
+        )
         own = volatility[members]
         unit = typical_value(volatility)[dates, 0]
-        risk, outcomes = side_by_side(
+        risk, label, order = side_by_side(
             lambda: risk_features(bars, volatility, timing),
-            lambda: (
-                labels(bars, np.where(fillable, realized, np.float32("nan")), volatility)[members],
-                _by_volatility(own, table.ranks, table.offsets),
-            ),
-            jobs,
+            lambda: labels(bars, np.where(fillable, realized, np.float32("nan")), volatility)[members],
+            lambda: _by_volatility(own, table.ranks, table.offsets),
+            jobs=jobs,
         )
-        label, order = outcomes
         labelled = order[np.isfinite(label[order])]
         shapes = bar_shapes(bars, volatility / timing.horizon**0.5) if with_bars else ()
-        known = risk, own, unit, shapes
-        return cls(table, dates, *known, realized[members], order, labelled, dates[labelled], label[labelled])
+        outcomes = realized[members], order, labelled, dates[labelled], label[labelled]
+        return cls(table, dates, risk, own, unit, shapes, *outcomes)
 
     def with_labels_before(self, matured: int) -> "Dataset":
         """Without a copy, and without the outcomes of dates from `matured` on."""
@@ -104,13 +103,20 @@ class Dataset:
         return inputs, by_date(*self.bars), by_date(self.realized, label)
 
 
-@kernel
 def _by_volatility(volatility: Array, ranks: Array, offsets: Array) -> Array:
     """Names without a history share one volatility, so their factors break the tie."""
-    order, keys = np.empty(len(volatility), np.int32), volatility.view(np.int32).astype(np.int64) << 32
-    for row in range(len(keys)):
-        for column in range(min(ranks.shape[1], 64)):
-            keys[row] += (np.int64(ranks[row, column]) + 128) * (1 + 1021 * column)
-    for t in range(len(offsets) - 1):
-        order[offsets[t] : offsets[t + 1]] = offsets[t] + np.argsort(keys[offsets[t] : offsets[t + 1]])
+    keys, order = _keys(volatility, ranks), np.empty(len(volatility), np.int32)
+    for first, last in pairwise(offsets.tolist()):
+        order[first:last] = first + keys[first:last].argsort()
     return order
+
+
+@kernel
+def _keys(volatility: Array, ranks: Array) -> Array:
+    keys = volatility.view(np.int32).astype(np.int64) << 32
+    for row in range(len(keys)):
+        total = np.int32(0)
+        for column in range(min(ranks.shape[1], 64)):
+            total = np.int32(total + (ranks[row, column] + 128) * np.int32(1 + 1021 * column))
+        keys[row] += total
+    return keys

@@ -10,7 +10,8 @@ from bfx.data.factors.table import MISSING_RANK, RANK_STEPS
 from bfx.engine.forecast.dataset import Dataset
 from bfx.engine.forecast.groups import group_centres, membership
 from bfx.engine.forecast.volatility import RISK_STEPS
-from bfx.kernels import Array
+from bfx.intrinsics import prefetch
+from bfx.kernels import Array, kernel, summing_kernel
 
 _DEGREES = (3, 4, 5, 6, 8, 12, 30)
 _PRIOR_ROWS = 200.0  # Ridge penalty, as so many rows that show no effect.
@@ -19,6 +20,7 @@ _ITERATIONS = 8
 _MOST_FEATURES = 256  # The fit's time grows with their square.
 _SLOPE_DEGREES = 8  # Lighter tails than returns have, so that slopes heed the large moves that intervals miss
 _DATES, _ROWS = 756, 24_576  # The latest dates, and the rows drawn from them
+_ROWS_AT_ONCE = 8192
 _GROUPS, _ROWS_PER_GROUP = 24, 200
 _UNMEASURED = 0.01  # Of the usual volatility
 
@@ -33,8 +35,7 @@ class NoiseHead:
 
     def effect(self, features: Array) -> Array:
         """(row,) multiplier of the typical deviation."""
-        # einsum, unlike BLAS, gives a row the same digits whatever rows stand beside it.
-        linear = np.einsum("ij,j->i", features - self.centre, self.slopes)
+        linear = _linear(features, self.centre, self.slopes)
         effect: Array = np.exp(np.clip(linear, *self.bounds))
         return effect
 
@@ -64,20 +65,49 @@ def fit_return_noise(
         centres = group_centres(risk, min(_GROUPS, len(seen) // _ROWS_PER_GROUP + 1), 0)
 
     def features(rows: Array) -> Array:
-        risk, ranks = data.risk[rows] / np.float32(RISK_STEPS), data.factors.ranks[rows]
         if centres is not None:
-            return membership(risk, centres)
-        joined = np.hstack([risk, ranks * (ranks != MISSING_RANK)], dtype=np.float32)
-        joined[:, risk.shape[1] :] /= np.float32(RANK_STEPS)
-        return joined
+            return membership(data.risk[rows] / np.float32(RISK_STEPS), centres)
+        return _features(data.risk, data.factors.ranks, rows.astype(np.int64))
+
+    def deviation(rows: Array) -> Array:
+        parts = np.array_split(rows, len(rows) // _ROWS_AT_ONCE + 1)
+        return np.asarray(
+            np.concatenate([head.deviation(features(own)) for own in parts]) * data.volatility[rows]
+        )
 
     head = fit_noise(features(seen), data.realized[seen] / data.volatility[seen])
-    return lambda rows: head.deviation(features(rows)) * data.volatility[rows], head.degrees
+    return deviation, head.degrees
+
+
+@kernel
+def _features(risk: Array, ranks: Array, rows: Array) -> Array:
+    signs, factors = risk.shape[1], ranks.shape[1]
+    out = np.empty((len(rows), signs + factors), np.float32)
+    for k, row in enumerate(rows):
+        prefetch(ranks, rows[min(k + 8, len(rows) - 1)] * factors, factors)
+        for j in range(signs):
+            out[k, j] = np.float32(risk[row, j]) * np.float32(1 / RISK_STEPS)
+        for j in range(factors):
+            rank = np.float32(ranks[row, j] if ranks[row, j] != MISSING_RANK else 0)
+            out[k, np.uint64(signs + j)] = rank * np.float32(1 / RANK_STEPS)
+    return out
+
+
+@summing_kernel
+def _linear(features: Array, centre: Array, slopes: Array) -> Array:
+    """Unlike BLAS, it gives a row the same digits whatever rows stand beside it."""
+    out = np.empty(len(features), np.float32)
+    for row in range(len(features)):
+        total = np.float32(0)
+        for j in range(len(slopes)):
+            total += (features[row, j] - centre[j]) * slopes[j]
+        out[row] = total
+    return out
 
 
 def fit_noise(features: Array, residuals: Array) -> NoiseHead:
     """Maximum likelihood by Fisher scoring, which for a log scale needs one matrix inverse in all."""
-    centre = features.mean(axis=0)
+    centre = np.ones(len(features), np.float32) @ features / np.float32(len(features))
     if len(centre) > _MOST_FEATURES:
         return _fit_on_strongest(features, centre, residuals)
     centred = features - centre

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bfx.engine.forecast.asking import date_means
 from bfx.engine.forecast.models.model import Prediction
 from bfx.kernels import Array
 
@@ -38,18 +37,24 @@ def _unexplained(rows: Answered, floor: float) -> Array:
     if not len(dates):
         return np.empty(0)
     logs = np.log(rows.prediction.epistemic + floor)
-    strength = np.minimum(np.abs(mean) / (date_means(np.abs(mean), dates) + 1e-12), 4)
-    wildness = _standardised(np.log(rows.volatility.astype(np.float64)), dates).clip(-2.5, 2.5)
-    causes = np.stack([_standardised(cause, dates) for cause in (strength, wildness, wildness**2)], axis=1)
     starts = np.flatnonzero(np.diff(dates, prepend=-1))
     counts = np.diff(starts, append=len(dates))
-    gram = np.add.reduceat(causes[:, :, None] * causes[:, None], starts)
+
+    def mean_of(values: Array) -> Array:
+        return np.repeat(np.add.reduceat(values, starts) / counts, counts)
+
+    def standardised(values: Array) -> Array:
+        gaps = values - mean_of(values)
+        return np.asarray(gaps / np.sqrt(mean_of(gaps * gaps) + 1e-6))
+
+    strength = np.minimum(np.abs(mean) / (mean_of(np.abs(mean)) + 1e-12), 4)
+    wildness = standardised(np.log(rows.volatility).astype(np.float64)).clip(-2.5, 2.5)
+    causes = [standardised(cause) for cause in (strength, wildness, wildness**2)]
+    sums = np.array([[np.add.reduceat(one * other, starts) for other in (*causes, logs)] for one in causes])
+    sums = sums.transpose(2, 0, 1)
     # With few names, the regression would explain away a name that really is novel.
-    gram += (_FEW_NAMES**2 / counts)[:, None, None] * np.eye(causes.shape[1])
-    slopes = np.linalg.solve(gram, np.add.reduceat(causes * logs[:, None], starts)[..., None])[..., 0]
-    return np.asarray(np.exp(logs - (causes * np.repeat(slopes, counts, axis=0)).sum(axis=1)))
-
-
-def _standardised(values: Array, dates: Array) -> Array:
-    centred = values - date_means(values, dates)
-    return np.asarray(centred / np.sqrt(date_means(centred**2, dates) + 1e-6))
+    gram = sums[..., :-1] + (_FEW_NAMES**2 / counts)[:, None, None] * np.eye(len(causes))
+    slopes = np.linalg.solve(gram, sums[..., -1:])[..., 0].T
+    return np.asarray(
+        np.exp(logs - sum(own * np.repeat(slope, counts) for own, slope in zip(causes, slopes, strict=True)))
+    )

@@ -1,4 +1,4 @@
-"""The one place where labels, purge, context and fills are shifted in time."""
+"""When an order fills and when its label is known, and the returns in between."""
 
 from dataclasses import dataclass
 

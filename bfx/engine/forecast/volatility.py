@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from bfx.data.factors.factor import Bars
-from bfx.data.factors.operators import cs_mean, ewma, shift, ts_mean
+from bfx.data.factors.operators import cs_mean, ewma, shift, ts_mean, zero_filled
 from bfx.engine.forecast.timing import Timing
-from bfx.kernels import Array
+from bfx.kernels import Array, kernel, read_only
 
 _HALFLIFE = {"intraday": 63.0, "daily": 21.0, "weekly": 13.0, "monthly": 9.0}
 _QUARTER = {"daily": 63, "weekly": 13, "monthly": 3}
@@ -22,10 +22,12 @@ def trailing_volatility(bars: Bars, horizon: int, speed: float = 1.0) -> Array:
     Known at the close of its date. Positive for every member: one without a history gets the typical value.
     """
     excess = np.clip(bars.returns - bars.market, -1, 1)
-    own = bars.in_universe(np.sqrt(ewma(excess * excess, _HALFLIFE[bars.panel.bar] / speed)))
+    own = bars.in_universe(np.sqrt(ewma(np.square(excess, out=excess), _HALFLIFE[bars.panel.bar] / speed)))
     typical = typical_value(own)
-    floored = np.where(np.isnan(own), typical, np.maximum(own, _FLOOR * typical))
-    return bars.in_universe(floored * np.float32(horizon**0.5))
+    np.maximum(own, _FLOOR * typical, out=own)
+    np.copyto(own, typical, where=np.isnan(own) & bars.panel.members)
+    own *= np.float32(horizon**0.5)
+    return own
 
 
 def typical_value(volatility: Array) -> Array:
@@ -39,11 +41,23 @@ def risk_features(bars: Bars, volatility: Array, timing: Timing) -> Array:
     """(member's row, feature) int8: signs that the coming return will be wider than `volatility` says."""
     members = bars.panel.members
     with np.errstate(all="ignore"):
-        columns = [
-            np.rint(np.nan_to_num(np.clip(sign[members], -3, 3)) * np.float32(RISK_STEPS)).astype(np.int8)
-            for sign in _signs(bars, volatility, timing)
-        ]
+        columns = [_in_steps(read_only(sign), members) for sign in _signs(bars, volatility, timing)]
     return np.stack(columns, axis=1)
+
+
+@kernel
+def _in_steps(values: Array, members: Array) -> Array:
+    """(member's row,) int8, cut at 3, and 0 where unknown."""
+    out, steps, row = np.empty(members.sum() + 1, np.int8), np.empty(members.shape[1], np.int8), np.uint64(0)
+    most = np.float32(3)
+    for t in range(len(values)):
+        for i in range(len(steps)):
+            value = values[t, i] if values[t, i] == values[t, i] else np.float32(0)
+            steps[i] = np.int32(np.rint(min(max(value, -most), most) * np.float32(RISK_STEPS)))
+        for i in range(len(steps)):
+            out[row] = steps[i]
+            row += np.uint64(members[t, i])
+    return out[:-1]
 
 
 def _signs(bars: Bars, volatility: Array, timing: Timing) -> Iterator[Array]:
@@ -73,7 +87,7 @@ def _signs(bars: Bars, volatility: Array, timing: Timing) -> Iterator[Array]:
 def _in_season(values: Array, bar: str, timing: Timing) -> Array:
     """The mean over the label's bars one to four quarters ago: earnings come round again."""
     total, margin = np.zeros(values.shape, np.float32), int(bar == "daily")
-    near = np.nan_to_num(ts_mean(values, timing.horizon + 2 * margin, 1), copy=False)
+    near = zero_filled(ts_mean(values, timing.horizon + 2 * margin, 1))
     for quarters in range(1, 5):
         if 0 < (ago := quarters * _QUARTER.get(bar, 0) - timing.maturity - margin) < len(values):
             total[ago:] += near[:-ago]

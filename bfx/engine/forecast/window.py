@@ -92,7 +92,7 @@ def forecast_window(model: Model, data: Dataset, window: Window, device: str = "
 
 
 def _split(when: Array, matured: int, horizon: int) -> tuple[Array, Array]:
-    """Which of the labels dated before `matured` are held out, and which are trained on.
+    """Of the labels dated before `matured`: the places of those held out, and a mask of those trained on.
 
     Held-out blocks are spread evenly over the dates. Labels that overlap theirs go unused.
     """
@@ -109,7 +109,11 @@ def _split(when: Array, matured: int, horizon: int) -> tuple[Array, Array]:
     for place in places:
         if len(block := dates[place : place + length]):
             held[block], spent[max(block[0] - horizon + 1, 0) : block[-1] + horizon] = True, True
-    chosen, kept = (np.flatnonzero(np.repeat(mask, np.diff(starts))) for mask in (held, ~spent))
+    chosen = np.concatenate(
+        [np.arange(0), *(np.arange(starts[date], starts[date + 1]) for date in np.flatnonzero(held))]
+    )
+    kept = np.zeros(len(when), bool)
+    kept[: starts[-1]] = np.repeat(~spent, np.diff(starts))
     return chosen[:: len(chosen) // _REFERENCE_ROWS + 1], kept
 
 

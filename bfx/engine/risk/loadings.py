@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from bfx.data.factors.operators import zero_filled
 from bfx.kernels import Array
 
 COMPONENTS = 15
@@ -33,7 +34,7 @@ def _standardised(returns: Array, halflife: float) -> Array:
     A missing bar counts as 0, which shrinks a new or halted name's correlations.
     """
     weights = (0.5 ** (np.arange(len(returns))[::-1] / halflife)).astype(np.float32)
-    seen, scores = weights @ np.isfinite(returns), np.nan_to_num(returns)
+    seen, scores = weights @ np.isfinite(returns), zero_filled(returns)
     deviation = np.sqrt(weights @ np.square(scores) / np.maximum(seen, 1e-20))
     scores = np.clip(scores, -_CLIP * deviation, _CLIP * deviation, out=scores)
     scores *= np.sqrt(weights)[:, None]

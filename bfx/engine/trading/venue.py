@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bfx.data.calendar import DAYS_PER_YEAR, in_days
-from bfx.data.factors.operators import fill_forward, shift
+from bfx.data.factors.operators import fill_forward, shift, zero_filled
 from bfx.data.panel import Panel
 from bfx.engine.costs import Frictions
 from bfx.engine.forecast.timing import Timing, marks
@@ -46,14 +46,14 @@ class Venue:
     @cached_property
     def close(self) -> Array:
         """The last close, and for a delisted asset what it paid out. 0 before any price."""
-        return np.nan_to_num(marks(self.panel)[self.rows])
+        return zero_filled(marks(self.panel)[self.rows])
 
     @cached_property
     def fill_price(self) -> Array:
         """The price of a trade. Where there can be none, the price at which the holding is valued then."""
         if not self.timing.at_open:
             return self.close
-        before = np.nan_to_num(shift(marks(self.panel))[self.rows], copy=False)
+        before = zero_filled(shift(marks(self.panel))[self.rows])
         price = np.where(self.status & NO_PRICE, before, self.panel["open"][self.rows])
         return np.where(self.status & CLOSED_OUT, self.close, price)
 

@@ -62,12 +62,11 @@ def learn(aversion: Aversion, t: int, bars: int, chosen: float, wanted: float, r
 @kernel
 def _plain_sizes(mu: Array, sigma: Array, by_gross: bool) -> Array:
     """(date,) the gross exposure, or the risk, of weights of mu / sigma^2. NaN where that is nothing."""
-    sizes = np.empty(len(mu))
+    sizes, terms = np.empty(len(mu)), np.empty(mu.shape[1])
     for t in range(len(mu)):
-        total = 0.0
         for i in range(mu.shape[1]):
             ratio = np.float64(mu[t, i]) / sigma[t, i]
-            if abs(ratio) < np.inf:
-                total += abs(ratio) / sigma[t, i] if by_gross else ratio * ratio
+            terms[i] = 0.0 if not abs(ratio) < np.inf else abs(ratio) / sigma[t, i] if by_gross else ratio**2
+        total = terms.sum()
         sizes[t] = np.nan if total == 0 else total if by_gross else np.sqrt(total)
     return sizes

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from bfx.data.factors.operators import cs_demean, cs_mean, shift, ts_mean
+from bfx.data.factors.operators import cs_demean, cs_mean, ts_mean
 from bfx.engine.costs import NOT_GIVEN
+from bfx.engine.forecast.timing import Timing
 from bfx.kernels import Array, kernel
 from bfx.strategies.known import Known
 from bfx.strategies.optimizer.posing import Views
@@ -21,34 +22,35 @@ def views_of(book: Book, known: Known, hold: int, learn_scale: bool) -> tuple[Vi
     gated = np.zeros(known.mu.shape, np.bool_) if book.gated is None else ~np.isnan(book.gated)
     scores = book.values if book.gated is None else np.where(gated, book.gated, book.values)
     mu, sigma = cs_demean(scores), known.sigma()
-    if not np.array_equal(scores, known.mu, equal_nan=True):  # Scores have no unit, so they borrow mu's.
+    if not ((scores == known.mu) | (np.isnan(scores) & np.isnan(known.mu))).all():
+        # Scores have no unit, so they borrow mu's.
         mu *= np.nan_to_num(np.sqrt(cs_mean(np.square(cs_demean(known.mu))) / cs_mean(np.square(mu))))
     if hold > 1:
         mu = np.where(np.isnan(mu), mu, ts_mean(mu, hold, 1))
     scale = np.ones(len(mu))
     if learn_scale:
-        maturity = known.timing.maturity
-        scale = learnt_scale(shift(mu, maturity), shift(sigma, maturity), known.matured, known.timing.horizon)
+        scale = learnt_scale(mu, sigma, known.matured, known.timing)
     factor = scale.astype(np.float32)[:, None]
     doubt = NOT_GIVEN
     if book.caution and known.has_epistemic:
         doubt = known.sigma("epistemic") * (factor * np.float32(book.caution))
-    return Views(mu * factor, np.require(sigma, np.float32, ["C", "W"]), doubt, gated), scale
+    mu *= factor
+    return Views(mu, np.require(sigma, np.float32, ["C", "W"]), doubt, gated), scale
 
 
-def learnt_scale(mu: Array, sigma: Array, outcomes: Array, horizon: int) -> Array:
+def learnt_scale(mu: Array, sigma: Array, outcomes: Array, timing: Timing) -> Array:
     """(date,) 1, moved just far enough to lie within the confidence interval of the outcomes' slope on mu.
 
-    Row t holds the forecasts that matured at t. Following the slope itself did worse: where the signal is
+    Row t of `outcomes` is what matured at t. Following the slope itself did worse: where the signal is
     faint, the estimate is mostly noise.
     """
-    joint, square = _sums(mu, sigma, outcomes)
+    joint, square = _sums(mu, sigma, outcomes, timing.maturity)
     dates, scale = np.flatnonzero(square > 0), np.ones(len(mu))
     count = 0
     while (count := max(count + _FEWEST_HORIZONS, int(count * _GROWTH))) <= len(dates):
         past = dates[:count]
         # Outcomes of neighbouring dates share bars, so they say less than their number suggests.
-        overlap = max(horizon * (count - 1) / (past[-1] - past[0]), 1.0)
+        overlap = max(timing.horizon * (count - 1) / (past[-1] - past[0]), 1.0)
         if count >= _FEWEST_HORIZONS * overlap:
             # No date may outweigh the rest, as one with an absurd mu or sigma would.
             usual = np.partition(square[past], count // 2)[count // 2]
@@ -61,13 +63,19 @@ def learnt_scale(mu: Array, sigma: Array, outcomes: Array, horizon: int) -> Arra
 
 
 @kernel
-def _sums(mu: Array, sigma: Array, outcomes: Array) -> tuple[Array, Array]:
+def _sums(mu: Array, sigma: Array, outcomes: Array, maturity: int) -> tuple[Array, Array]:
     """(date,) in units of sigma: the sum of mu times its outcome, and that of mu squared."""
     joint, square = np.zeros(len(mu)), np.zeros(len(mu))
-    for t in range(len(mu)):
-        for i in range(mu.shape[1]):
-            x, y = np.float64(mu[t, i]) / sigma[t, i], outcomes[t, i] / sigma[t, i]
-            if abs(x * y) < np.inf:
-                joint[t] += x * min(max(y, -_LARGEST_OUTCOME), _LARGEST_OUTCOME)
-                square[t] += x * x
+    terms = np.empty((2, mu.shape[1]))
+    for t in range(maturity, len(mu)):
+        forecasts, sigmas = mu[t - maturity], sigma[t - maturity]
+        for i in range(len(forecasts)):
+            x, y = np.float64(forecasts[i]) / sigmas[i], outcomes[t, i] / sigmas[i]
+            known = abs(x * y) < np.inf
+            terms[0, i] = x * min(max(y, -_LARGEST_OUTCOME), _LARGEST_OUTCOME) if known else 0.0
+            terms[1, i] = x * x if known else 0.0
+        one = other = 0.0
+        for i in range(len(forecasts)):
+            one, other = one + terms[0, i], other + terms[1, i]
+        joint[t], square[t] = one, other
     return joint, square

@@ -21,7 +21,8 @@ from bfx.engine.evaluation.tear_sheet.overlap import Baseline, rank_correlations
 from bfx.engine.evaluation.tear_sheet.ranks import Ordered
 from bfx.engine.evaluation.tear_sheet.significance import holm, p_values
 from bfx.engine.trading.venue import Venue
-from bfx.kernels import Array, in_threads
+from bfx.kernels import Array
+from bfx.threads import in_threads
 
 MOST_NEIGHBOURS = 300  # Of one factor in the table of correlations
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bfx.data.factors.operators import cs_rank
+from bfx.data.factors.operators import cs_rank, zero_filled
 from bfx.engine.forecast.calibration.distributions import half_widths
 from bfx.engine.forecast.forecast import Forecast
 from bfx.engine.forecast.timing import Timing
@@ -41,7 +41,7 @@ class Intervals:
 
 def volatility_fifths(volatility: Array) -> Array:
     """(date, asset) int8: 0 for the date's calmest fifth to 4 for the most volatile. 0 where unknown."""
-    fifths: Array = np.nan_to_num(cs_rank(volatility) * GROUPS, copy=False).astype(np.int8)
+    fifths: Array = zero_filled(cs_rank(volatility) * GROUPS).astype(np.int8)
     return fifths
 
 

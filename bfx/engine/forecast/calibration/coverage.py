@@ -41,16 +41,21 @@ def coverage_table(dates: pd.DatetimeIndex, tallies: dict[str, tuple[Array, Arra
 @kernel
 def _tally(errors: Array, sigma: Array, widths: Array, fifths: Array) -> Array:
     totals = np.zeros((len(errors), GROUPS, len(LEVELS), 4))
-    penalty = 2 / (1 - LEVELS)
+    counts, sigmas, misses = np.empty(GROUPS), np.empty(GROUPS), np.empty((GROUPS, len(LEVELS), 2))
     for t in range(len(errors)):
+        counts[:], sigmas[:], misses[:] = 0.0, 0.0, 0.0
         for i in range(errors.shape[1]):
-            size, group = abs(errors[t, i]), fifths[t, i]
+            size, group, side = abs(errors[t, i]), np.uint8(fifths[t, i]), np.uint8(errors[t, i] > 0)
             if size < np.inf and sigma[t, i] >= 0:
+                counts[group] += 1
+                sigmas[group] += sigma[t, i]
                 for k in range(len(LEVELS)):
-                    below, above = widths[t, group, k, 0] * sigma[t, i], widths[t, group, k, 1] * sigma[t, i]
-                    miss = size - (above if errors[t, i] > 0 else below)
-                    totals[t, group, k, COUNT] += 1
-                    totals[t, group, k, COVERED] += miss <= 0
-                    totals[t, group, k, WIDTH] += below + above
-                    totals[t, group, k, SCORE] += below + above + penalty[k] * max(miss, 0.0)
+                    miss = size - widths[t, group, k, side] * sigma[t, i]
+                    misses[group, k, 0] += miss > 0
+                    misses[group, k, 1] += max(miss, 0.0)
+        for group in range(GROUPS):
+            for k, level in enumerate(LEVELS):
+                own, width = totals[t, group, k], widths[t, group, k].sum() * sigmas[group]
+                own[COUNT], own[COVERED] = counts[group], counts[group] - misses[group, k, 0]
+                own[WIDTH], own[SCORE] = width, width + 2 / (1 - level) * misses[group, k, 1]
     return totals

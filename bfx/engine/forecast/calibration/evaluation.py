@@ -68,10 +68,11 @@ class Evaluation:
         """Coverage by level and slice: calibrated, raw, epistemic alone, and conformal EWMA."""
         forecast, gaussian = self.forecast, _symmetric(self._gaussian)
         epistemic = forecast.sigma * _NAN if forecast.sigma_epistemic is None else forecast.sigma_epistemic
+        own = self._errors
         variants = {
-            "": (self._errors, forecast.sigma, self.intervals.widths),
-            "raw_": (self._errors, forecast.sigma, self._raw_widths),
-            "epistemic_": (self._errors, epistemic, gaussian),
+            "": (own, forecast.sigma, self.intervals.widths),
+            "raw_": (own, forecast.sigma, self._raw_widths),
+            "epistemic_": (own, epistemic, gaussian),
             "ewma_": (self._outcomes, self.volatility, self._ewma_widths),
         }
         tallies = {
@@ -83,13 +84,24 @@ class Evaluation:
         }
         return coverage_table(self.dates, tallies)
 
-    def diagnostics(self) -> pd.DataFrame:
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """Those that do not depend on what was traded."""
+        ranks = self._sigma_ranks()
+        return {
+            "selective": self._selective(ranks),
+            "diagnostics": self._diagnostics(ranks),
+            "skill": self.skill(),
+            "pit": self.pit(),
+            "quantiles": self.quantiles(),
+        }
+
+    def _diagnostics(self, of_sigmas: dict[str, Array]) -> pd.DataFrame:
         """One figure a row, beside the same for a zero-mean forecast with EWMA volatility."""
         forecast, horizon, nan = self.forecast, self.timing.horizon, float("nan")
         ewma_scores = score_dates(self._outcomes, self.volatility, self._gaussian)
         rivals = (
             tally_intervals(self._outcomes, self.volatility, widths, self._fifths)
-            for widths in (self._ewma_widths, self._yardstick(tilted=True))
+            for widths in (self._ewma_widths, self._conformal_ewma(tilted=True))
         )
         own, symmetric, tilted = (
             _ratio(*tally[:, :, _NINETY].sum(axis=(0, 1))[[SCORE, COUNT]]) for tally in (self._tally, *rivals)
@@ -112,7 +124,7 @@ class Evaluation:
             ("volatility", self.volatility),
         ):
             ranks = self._rank(other)
-            for kind, sigma_ranks in self._sigma_ranks.items():
+            for kind, sigma_ranks in of_sigmas.items():
                 daily = daily_correlation(sigma_ranks, ranks)
                 rows.append((f"{kind}_vs_{name}", known_mean(daily), nan, overlap_error(daily, horizon)))
         return pd.DataFrame(rows, columns=["metric", "value", "ewma", "standard_error"])
@@ -141,10 +153,10 @@ class Evaluation:
         table[["mu", "realized"]] = table[["mu", "realized"]].div(count, axis=0)
         return table.assign(n=count.astype(np.int64))
 
-    def selective(self) -> pd.DataFrame:
+    def _selective(self, of_sigmas: dict[str, Array]) -> pd.DataFrame:
         """RMSE and IC among the names with the lowest sigma, against the share kept."""
         rows = []
-        for kind, ranks in self._sigma_ranks.items():
+        for kind, ranks in of_sigmas.items():
             kept = _sums_by_tenth(ranks, self.forecast.mu, self._earned).cumsum(axis=1)
             for tenth in range(_TENTHS):
                 n, x, y, xx, yy, xy = kept[:, tenth].T
@@ -157,22 +169,26 @@ class Evaluation:
         return pd.DataFrame(rows, columns=["sigma", "kept", "rmse", "ic", "n"])
 
     def _rank(self, values: Array) -> Array:
-        return cs_rank(np.where(np.isnan(self._errors), _NAN, values))
+        return cs_rank(np.where(self._unscored, _NAN, values))
+
+    @cached_property
+    def _unscored(self) -> Array:
+        return np.asarray(np.isnan(self._errors))
 
     def _row_mean(self, daily_means: Array) -> float:
         counts = self._tally[:, :, 0, COUNT].sum(axis=1)
         return _ratio(np.nansum(daily_means * counts), counts.sum())
 
-    @cached_property
+    @property
     def _errors(self) -> Array:
         errors: Array = self.realized - self.forecast.mu
         return errors
 
-    @cached_property
+    @property
     def _outcomes(self) -> Array:
         return np.where(np.isnan(self.forecast.mu), _NAN, self.realized)
 
-    @cached_property
+    @property
     def _earned(self) -> Array:
         return self._outcomes if self.fillable is None else np.where(self.fillable, self._outcomes, _NAN)
 
@@ -190,9 +206,9 @@ class Evaluation:
 
     @cached_property
     def _ewma_widths(self) -> Array:
-        return self._yardstick(tilted=False)
+        return self._conformal_ewma(tilted=False)
 
-    def _yardstick(self, tilted: bool) -> Array:
+    def _conformal_ewma(self, tilted: bool) -> Array:
         errors = np.where(np.isnan(self.forecast.mu), _NAN, self.observed)
         return conformal_widths(errors, self.volatility, self._gaussian, self._fifths, self.timing, tilted)
 
@@ -204,11 +220,10 @@ class Evaluation:
     def _scores(self) -> tuple[Array, Array, Array]:
         return score_dates(self._errors, self.forecast.sigma, self.forecast.degrees)
 
-    @cached_property
+    @property
     def _mu_ranks(self) -> Array:
         return cs_rank(np.where(np.isnan(self._earned), _NAN, self.forecast.mu))
 
-    @cached_property
     def _sigma_ranks(self) -> dict[str, Array]:
         forecast = self.forecast
         parts = {

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from bfx.errors import BfxError
 
 _BETAS = (0.9, 0.99)
@@ -31,6 +33,6 @@ class Course:
 
 def update(weights: Any, gradient: Any, mean: Any, square: Any, decay: float, length: float) -> None:
     """One step, in place, on flat arrays or tensors. torch.optim would spend longer on its bookkeeping."""
-    mean += (gradient - mean) * (1 - _BETAS[0])
-    square += (gradient * gradient + 1e-16 - square) * (1 - _BETAS[1])
-    weights -= weights * decay + mean / square**0.5 * length
+    mean += (gradient - mean) * np.float32(1 - _BETAS[0])
+    square += (gradient * gradient + np.float32(1e-16) - square) * np.float32(1 - _BETAS[1])
+    weights -= weights * np.float32(decay) + mean / square ** np.float32(0.5) * np.float32(length)

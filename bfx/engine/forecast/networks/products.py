@@ -3,7 +3,6 @@
 Each result is summed in order, so its digits depend neither on the rows beside it nor on any thread count.
 """
 
-import numpy as np
 from llvmlite.binding import get_host_cpu_features
 
 from bfx.intrinsics import add_multiple, load, store
