@@ -153,7 +153,7 @@ class TradingSettings:
     """Assumptions about the world in which the book is traded and judged. In a sweep they are scenarios."""
 
     benchmark: Benchmark | None = parameter(
-        None, "date, close (default: the universe's mean)", metavar="PATH"
+        None, "date, close (default: benchmark_weight, else market_cap, else equal weights)", metavar="PATH"
     )
     cost_bps: float = parameter(5.0, "Cost on traded value", least=0, most=10_000)
     buy_bps: float | None = parameter(None, "Cost on purchases, in place of --cost-bps", least=0, most=10_000)
@@ -162,7 +162,9 @@ class TradingSettings:
     capital: float | None = parameter(None, "Starting equity; turns on impact and the volume cap", above=0)
     impact: float = parameter(0.5, "Cost = impact x volatility x root(share of volume)", least=0)
     participation: float = parameter(0.1, "Most of a bar's volume that an order may take", above=0, most=1)
-    cash_limit: bool = parameter(True, "A long-only book cannot spend the proceeds of a blocked sale")
+    cash_limit: bool = parameter(
+        True, "A long-only book pays for purchases and costs from the cash that it has"
+    )
     simulator: Literal["native", "vectorbt"] = parameter("native", "What keeps the books")
 
 

@@ -24,6 +24,8 @@ def in_threads(function: Callable[[_Item], _A], items: Iterable[_Item], jobs: in
     None may be made under a lock, and so not in a cached_property: it could wait for a seat for ever.
     """
     jobs, outer = jobs or available_cores(), getattr(_within, "seats", None)
+    if jobs == 1:
+        return list(map(function, items))
     seats, pool = outer or threading.Semaphore(jobs), ThreadPoolExecutor(jobs)
 
     def seated(item: _Item) -> _A:

@@ -185,6 +185,13 @@ def test_nothing_is_traded_on_expired_scores():
     assert any("expired" in note for note in result.manifest["notes"])
 
 
+def test_an_empty_cell_does_not_make_a_name_shortable_again():
+    panel = flat(pd.bdate_range("2020-01-06", periods=5), "AB")
+    facts = {"asset": list("ABAB"), "shortable": [0, None, None, None], "market_cap": 7.0}
+    found = join_as_of(panel, pd.DataFrame({"date": panel.dates[[0, 0, 2, 2]]} | facts), ["default"])
+    assert found["shortable"][:, 0].tolist() == [0] * 5 and not (found["shortable"][:, 1] == 0).any()
+
+
 def test_facts_about_the_market_come_unasked_and_each_lasts_its_own_time():
     panel = flat(pd.bdate_range("2020-01-06", periods=500), "AB")
     facts = {"Industry": ["banks", "mines", "oil"], "is_st": [0, 1, 0], "shortable": [1, 0, 1]}

@@ -8,8 +8,8 @@ from markets import QUICK, bar_table, random_walks, small_market, stacked, wide
 import bfx
 from bfx.engine.forecast.importance import importance
 from bfx.engine.forecast.labels import labels
-from bfx.engine.forecast.networks.sequences import SequenceNetwork
-from bfx.engine.forecast.networks.training import train
+from bfx.engine.forecast.networks.sequences import Sequences
+from bfx.engine.forecast.networks.training import Network
 from bfx.engine.forecast.window import _split
 
 approx = pytest.approx
@@ -94,7 +94,7 @@ def test_no_training_label_overlaps_a_held_out_one(dates, horizon):
 
 @pytest.mark.parametrize(("dates", "horizon"), [(10, 5), (126, 63), (60, 12)])
 def test_a_long_horizon_costs_a_short_window_one_horizon_of_labels(dates, horizon):
-    assert len(_split(np.arange(dates, dtype=np.int32), dates, horizon)[1]) >= 0.92 * dates - horizon
+    assert _split(np.arange(dates, dtype=np.int32), dates, horizon)[1].sum() >= 0.92 * dates - horizon
 
 
 def test_mu_is_to_scale_and_shrinks_smoothly_once_the_signal_dies():
@@ -175,7 +175,7 @@ def test_a_sequence_model_finds_what_only_the_bars_show(backbone):
 
 def test_the_readers_equal_torchs_own_layers():
     sequence = torch.randn(4, 7, 10, generator=torch.Generator().manual_seed(0))
-    gru, former = (SequenceNetwork(own, 4, 10, 46, 8, 0.1, 0, "cpu").reader for own in ("gru", "transformer"))
+    gru, former = (Sequences(own, 4, 10).reader(Network(0)) for own in ("gru", "transformer"))
     oracle = torch.nn.GRU(10, 16)
     for suffix, layer in (("ih_l0", gru.from_input), ("hh_l0", gru.from_state)):
         setattr(oracle, f"weight_{suffix}", layer.weight)
@@ -188,19 +188,6 @@ def test_the_readers_equal_torchs_own_layers():
     tokens = former.embed(sequence) + former.positions.mT
     state = torch.layer_norm(tokens + attention(tokens, tokens, tokens)[0], (16,))[-1]
     torch.testing.assert_close(former(sequence), state + former.narrow(former.widen(state).relu()))
-
-
-def test_the_gradient_reaches_the_reader_as_autograd_would_bring_it():
-    x = np.random.default_rng(0).normal(size=(64, 46)).astype("f4")
-    network = SequenceNetwork("gru", 4, 10, 46, 8, 0.0, 0, "cpu")
-    train(network, [(x, x[:, 9])] * 3, 3, 1e-2, 0)
-    inputs = torch.from_numpy(x)
-    loss = (network.last(network.second(network.hidden(inputs)).relu())[:, 0] - inputs[:, 9]).square().mean()
-    expected = torch.autograd.grad(loss, list(network.parameters()))
-    with torch.no_grad():
-        network.set_gradients(inputs, inputs[:, 9])
-    for parameter, gradient in zip(network.parameters(), expected, strict=True):
-        torch.testing.assert_close(parameter.grad, gradient, atol=1e-5, rtol=1e-4)
 
 
 def test_intervals_lean_the_way_that_returns_do():

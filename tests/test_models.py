@@ -10,8 +10,11 @@ from scipy import stats
 
 import bfx
 from bfx.engine.forecast.models import MODELS
-from bfx.engine.forecast.networks.dropout import DropoutNetwork
-from bfx.engine.forecast.networks.training import train
+from bfx.engine.forecast.networks.adamw import Course
+from bfx.engine.forecast.networks.backpropagation import train
+from bfx.engine.forecast.networks.dropout import DropoutNetwork, Masks
+from bfx.engine.forecast.networks.products import product
+from bfx.engine.forecast.networks.torch_dropout import TorchDropoutNetwork
 
 approx = pytest.approx
 
@@ -56,12 +59,14 @@ def trained():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(512, 8)).astype("f4")
     network = DropoutNetwork(8, 64, 0.15, seed=0)
-    train(network, [(x, np.sin(x[:, 0]) + x[:, 1] * x[:, 2])] * 200, 200, 1e-2, 0.1)
+    train(network, [(x, np.sin(x[:, 0]) + x[:, 1] * x[:, 2])] * 200, Course(200, 1e-2, 0.1))
     return network, x
 
 
-def plain_pass(network, x, first_mask, second_mask):
-    return network.last(network.second(network.first(x).relu() * first_mask).relu() * second_mask)[:, 0]
+def plain_pass(layers, x, first_mask, second_mask):
+    first, first_bias, second, second_bias, last, last_bias = map(torch.as_tensor, layers)
+    hidden = (torch.as_tensor(x) @ first + first_bias).relu() * first_mask
+    return ((hidden @ second + second_bias).relu() * second_mask) @ last[0] + last_bias[0]
 
 
 def test_closed_form_and_sampled_moments_agree_with_plain_passes(trained):
@@ -70,7 +75,7 @@ def test_closed_form_and_sampled_moments_agree_with_plain_passes(trained):
     with torch.no_grad():
         masks = (torch.nn.functional.dropout(torch.ones(4000, 100, units), 0.15) for units in (64, 32))
         passes = torch.stack(
-            [plain_pass(network, torch.from_numpy(x[:100]), *pair) for pair in zip(*masks, strict=True)]
+            [plain_pass(network.layers, x[:100], *pair) for pair in zip(*masks, strict=True)]
         )
     for own_masks in (None, network.draw_passes(4000)):
         mean, variance, _ = network.predict(x[:100], own_masks)
@@ -78,17 +83,43 @@ def test_closed_form_and_sampled_moments_agree_with_plain_passes(trained):
         assert np.abs(np.sqrt(variance) / passes.std(0).numpy() - 1).mean() < 0.05
 
 
-def test_the_written_backward_pass_equals_autograd(trained, monkeypatch):
-    network, x = trained
-    x, y = torch.from_numpy(x), torch.from_numpy(x[:, 3].copy())
-    masks = {units: network.masks(len(x), units) for units in (64, 32)}
-    monkeypatch.setattr(network, "masks", lambda rows, units: masks[units])
-    loss = (plain_pass(network, x, masks[64], masks[32]) - y).square().mean()
-    expected = torch.autograd.grad(loss, list(network.parameters()))
-    with torch.no_grad():
-        network.set_gradients(x, y)
-    for parameter, gradient in zip(network.parameters(), expected, strict=True):
-        torch.testing.assert_close(parameter.grad, gradient, atol=1e-5, rtol=1e-4)
+@pytest.mark.parametrize(("width", "rows"), [(32, 700), (5, 3), (80, 259)])
+def test_both_ways_of_training_equal_autograd_with_torchs_own_adamw(width, rows):
+    x = np.random.default_rng(0).normal(size=(rows, 7)).astype("f4")
+    y, course, shape = np.sin(x[:, 0]) + x[:, 1] * x[:, 2], Course(20, 1e-2, 0.5), (7, width, 0.2, 3)
+    compiled, by_torch, start = (
+        DropoutNetwork(*shape),
+        TorchDropoutNetwork(*shape, "cpu", None),
+        DropoutNetwork(*shape),
+    )
+    train(compiled, [(x, y)] * 20, course)
+    by_torch.train([(x, y)] * 20, course)
+    layers, masks = [torch.tensor(own, requires_grad=True) for own in start.layers], Masks(start.draw_masks)
+    optimiser = torch.optim.AdamW(layers, betas=(0.9, 0.99), weight_decay=0.5)
+    for step in range(20):
+        optimiser.param_groups[0]["lr"] = 1e-2 * (1 - step / 20)
+        optimiser.zero_grad()
+        dropped = [torch.tensor(masks.take(rows * units)).view(rows, units) for units in layers[2].shape]
+        (plain_pass(layers, x, *dropped) - torch.tensor(y)).square().mean().backward()
+        optimiser.step()
+    expected = np.concatenate([own.detach().ravel() for own in layers])
+    assert np.abs(expected - start.weights).max() > 0.05
+    for network in (compiled, by_torch):
+        np.testing.assert_allclose(network.weights, expected, atol=1e-3)
+        assert not network.layers.first[:, width:].any() and not network.layers.last[:, width // 2 :].any()
+
+
+@pytest.mark.parametrize(("rows", "inner", "columns"), [(1, 1, 16), (7, 33, 48), (258, 104, 32), (0, 3, 16)])
+def test_the_narrow_product_equals_numpys_and_stays_inside_its_array(rows, inner, columns):
+    rng = np.random.default_rng(0)
+    left, right, start = (
+        rng.normal(size=own).astype("f4") for own in ((rows, inner), (inner, columns), (1, columns))
+    )
+    out = np.zeros((rows + 6, columns), "f4")
+    product(left, right, start, out[:rows])
+    product(np.asfortranarray(left), right, out[:rows], out[:rows])
+    np.testing.assert_allclose(out[:rows], start + 2 * left.astype("f8") @ right, atol=1e-4)
+    assert not out[rows:].any()
 
 
 def test_seeds_repeat_and_differ():

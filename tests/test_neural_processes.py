@@ -17,8 +17,8 @@ from bfx.engine.forecast.models.model import Prediction, Predictor
 from bfx.engine.forecast.networks.gaussian import Gaussian
 from bfx.engine.forecast.samples import Query, ReadyInputs, Samples
 from bfx.kernels import Array
-from bfx.threads import in_threads
 from bfx.parameters import configure
+from bfx.threads import in_threads
 
 PROCESSES = ("cnp", "np", "anp")
 MATURITY, SPLIT, END = 3, 480, 720

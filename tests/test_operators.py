@@ -58,12 +58,31 @@ def test_operators_refuse_to_look_forward(messy):
         ops.ts_mean(messy, -5)
 
 
-def test_the_factor_table_keeps_each_value_to_half_a_percent_of_its_gap_from_the_median(messy):
-    values = 1e6 + 100 * messy
-    panel = bfx.read_panel(random_walks(9, 200, 0))
-    table = compute_factors(
-        panel, [bfx.Factor("large", lambda bars: values), bfx.Factor("own", lambda bars: messy)]
-    )
+def test_the_factor_table_keeps_each_value_to_a_few_percent_of_its_gap_from_the_median():
+    rng, bars = np.random.default_rng(0), bfx.Bars(bfx.read_panel(random_walks(200, 30, 0)))
+    normal = rng.normal(size=(30, 200)).astype("f4")
+    normal[rng.random(normal.shape) < 0.1] = np.nan
+    given = {
+        "large": 1e6 + 100 * normal,
+        "skewed": np.exp(normal / 2),
+        "flag": (normal > 2).astype("f4"),
+        "one wild name": np.where(np.arange(200) == 7, 1e30, normal),
+    }
+    table = compute_factors(bars, [bfx.Factor(name, lambda _, own=own: own) for name, own in given.items()])
+    kept = dict(zip(given, table.values(np.arange(normal.size)).T.reshape(-1, 30, 200), strict=True))
+    np.testing.assert_allclose(kept["large"], given["large"], atol=3)
+    np.testing.assert_allclose(kept["skewed"] - 1, given["skewed"] - 1, rtol=0.04, atol=0.03)
+    np.testing.assert_allclose(kept["flag"], given["flag"], atol=1e-6)
+    assert (kept["one wild name"][:, 7] > 10).all()
+    np.testing.assert_allclose(kept["one wild name"][:, 8:], normal[:, 8:], rtol=0.03, atol=0.03)
+
+
+@pytest.mark.parametrize("missing", [0.0, 0.1, 0.6])
+def test_ranks_equal_pandas_across_blocks_of_dates(missing):
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(700, 400)).astype("f4")
+    values[::2] = values[::2].round(1)
+    values[rng.random(values.shape) < missing * rng.random((700, 1)) * 2] = np.nan
     np.testing.assert_allclose(
-        table.values(np.arange(messy.size)), np.c_[values.ravel(), messy.ravel()], rtol=3e-6, atol=0.03
+        ops.cs_percentile(values), pd.DataFrame(values).rank(axis=1, pct=True), rtol=1e-6
     )

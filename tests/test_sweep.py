@@ -65,6 +65,11 @@ def test_periods_and_timing_are_scenarios_and_seeds_are_trials():
     assert found.selection["date"].iloc[0] == pd.Timestamp(found.overfitting["scenario"]["start"])
 
 
+def test_a_markets_rules_are_no_choice_of_the_traders():
+    found = sweep(grid={"market": ["cn", "generic"]}, strategy="mu", jobs=1)
+    assert found.scenario_keys == ["market"] and found.overfitting["scenario"] == {"market": "cn"}
+
+
 def test_long_only_points_get_no_credit_for_a_rising_market(tmp_path):
     prices = bar_table(30, 400)[["date", "asset", "close"]]
     prices["close"] *= 1.004 ** prices.groupby("asset").cumcount()

@@ -18,7 +18,7 @@ from bfx.cli.options import json_flag, show, show_json
 @click.option("--overwrite", is_flag=True, help="Replace an existing file at --out")
 @json_flag
 def report(run: str, out: str | None, asset: tuple[str, ...], overwrite: bool, as_json: bool) -> None:
-    """Rewrite a backtest's or sweep's page from its tables.
+    """Rewrite the page of a backtest, sweep, comparison or tear sheet from its tables.
 
     \b
     Examples:

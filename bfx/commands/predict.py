@@ -16,7 +16,7 @@ from bfx.errors import BfxError
 from bfx.kernels import Array
 from bfx.pipeline.defaults import requested_rows
 from bfx.pipeline.forecast import make_forecasts
-from bfx.pipeline.going_live import recent_skill, risk_and_exposures, skill_alarms
+from bfx.pipeline.going_live import described_today, recent_skill, risk_and_exposures, skill_alarms
 from bfx.pipeline.orders import held_weights, list_orders
 from bfx.pipeline.process import Process
 from bfx.pipeline.recording import describe_run
@@ -30,6 +30,7 @@ from bfx.settings import PredictSettings
 from bfx.strategies.naming import name_of
 from bfx.strategies.step import Book, Stage
 from bfx.strategies.strategy import Strategy
+from bfx.threads import side_by_side
 
 
 @takes(PredictSettings)
@@ -53,17 +54,23 @@ def predict(settings: PredictSettings) -> TargetBook:
         raise BfxError(
             f"--forecasts has nothing for {panel.dates[row]:%Y-%m-%d}. Add that date, or use --end."
         )
-    desk, costs = desk_of(settings, market, forecasting), costs_of(settings)
+    costs, held = costs_of(settings), held_weights(settings, panel, row)
     costs = costs if has_traded_value(panel) else replace(costs, capital=None)
-    held = held_weights(settings, panel, row)
-    decisions = decide(strategy, forecasting.known, desk.broker(costs, held))
+    with process.stage("trading"):
+        desk = desk_of(settings, market, forecasting)
+        decisions, skill, described = side_by_side(
+            lambda: decide(strategy, forecasting.known, desk.broker(costs, held)),
+            lambda: recent_skill(forecasting),
+            lambda: described_today(desk),
+            jobs=settings.jobs,
+        )
     target, evaluation = decisions.targets.weights[-1], forecasting.evaluation
     orders, noted = list_orders(settings, panel, row, target, decisions.targets.band)
     findings += decisions.findings + noted
     if np.isnan(target).all():
         findings = findings.noting("This is not a rebalance date: holdings are left alone.")
 
-    ledger, skill = simulate(decisions.targets, desk.visible, costs, "weights"), recent_skill(forecasting)
+    ledger = simulate(decisions.targets, desk.visible, costs, "weights")
     assert ledger.weights is not None
     if ledger.ruined:
         raise BfxError(
@@ -72,7 +79,7 @@ def predict(settings: PredictSettings) -> TargetBook:
         )
     book = np.where(np.isnan(target), ledger.weights[-1] if held is None else held, target)
     long_only = is_long_only(book[book > 0].sum(), -book[book < 0].sum())
-    volatility, exposures = risk_and_exposures(book, desk, ledger, long_only)
+    volatility, exposures = risk_and_exposures(book, described, desk, ledger, long_only)
     warnings = today.noting(*skill_alarms(skill))
     manifest = new_manifest(
         "prediction",

@@ -11,6 +11,7 @@ from bfx.data.panel import Panel
 from bfx.data.readers import ReadOptions, read_panel
 from bfx.engine.forecast.timing import marks
 from bfx.engine.risk.benchmark import benchmark_weights
+from bfx.engine.trading.venue import last_rows
 from bfx.errors import BfxError
 from bfx.kernels import Array
 from bfx.pipeline.findings import Findings
@@ -64,7 +65,7 @@ def _weighted_mean(market: Market) -> Array:
     with np.errstate(all="ignore"):
         moves = change(marks(market.settled).astype(np.float32))
     # A name on holiday counts, with its move when it is back. One that never returns counts no longer.
-    returning = np.logical_or.accumulate(np.isfinite(market.panel.close)[::-1])[::-1]
+    returning = np.arange(len(moves))[:, None] <= last_rows(np.isfinite(market.panel.close))
     weights = shift(benchmark_weights(market.panel))
     weights[1:] *= np.isfinite(moves[1:]) & (returning[:-1] | (moves[1:] != 0))
     with np.errstate(all="ignore"):

@@ -40,7 +40,7 @@ def diagnose(
     def attributed() -> tuple[pd.DataFrame, pd.DataFrame]:
         with process.stage("attribution"):
             benchmark = desk.benchmark_weights if ledger.long_only else None
-            return attribute(ledger, venue, desk.visible.panel, benchmark)
+            return attribute(ledger, venue, desk.risk.bars, benchmark)
 
     def doubted() -> tuple[Array, pd.DataFrame | None, list[str]]:
         gains = contributions(ledger, venue)

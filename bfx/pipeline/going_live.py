@@ -14,19 +14,22 @@ _ALARM_ERRORS = 2.5
 _WORDS = {"rank_ic": ("Rank IC", ".3f"), "coverage_90": ("90% coverage", ".1%")}
 
 
+def described_today(desk: Desk) -> Characteristics:
+    stop = desk.visible.rows.stop
+    return Characteristics.of(desk.risk.bars, slice(stop - 1, stop))
+
+
 def risk_and_exposures(
-    book: Array, desk: Desk, ledger: Ledger, long_only: bool
+    book: Array, today: Characteristics, desk: Desk, ledger: Ledger, long_only: bool
 ) -> tuple[float, pd.DataFrame]:
     """Of (asset,) weights at the last close: volatility a year, and the exposures. `ledger` is its past.
 
     For a long-only book both are relative to the benchmark.
     """
     assert ledger.weights is not None
-    panel, last = desk.visible.panel, slice(desk.visible.rows.stop - 1, desk.visible.rows.stop)
     volatility = desk.predicted_volatility(np.vstack([ledger.weights[:-1], book]), ledger, long_only)[-1]
-    active = book - desk.benchmark_weights[-1:] * long_only
-    exposures = Characteristics.of(panel, last).exposures(active)
-    return float(volatility), by_source(panel.dates[last], exposures, "exposure")
+    active = book - desk.benchmark_weights[-1:] if long_only else book[None]
+    return float(volatility), by_source(desk.visible.dates[-1:], today.exposures(active), "exposure")
 
 
 def recent_skill(forecasts: Forecasts) -> pd.DataFrame:

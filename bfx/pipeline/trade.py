@@ -31,6 +31,7 @@ from bfx.settings import Settings, StrategySettings, TradingSettings
 from bfx.strategies.known import Known
 from bfx.strategies.step import Book, Stage
 from bfx.strategies.strategy import Strategy, targets_of
+from bfx.threads import side_by_side
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +93,7 @@ def trade(settings: Settings, market: Market, source: Forecasts | Weights) -> Tr
     desk, costs = desk_of(settings, market, source), costs_of(settings)
     decisions = decide(strategy_of(settings), basis_of(source), desk.broker(costs))
     return Trading(
-        desk, costs, decisions, keep_books(settings.simulator, decisions.targets, desk.venue, costs)
+        desk, costs, decisions, ledger_of(settings.simulator, decisions.targets, desk.venue, costs)
     )
 
 
@@ -111,7 +112,7 @@ def decide(
     return Decisions(strategy, books, targets_of(books[-1]), findings)
 
 
-def keep_books(
+def ledger_of(
     simulator: str, targets: Targets, venue: Venue, costs: Costs, detail: Detail = "trades"
 ) -> Ledger:
     if simulator == "vectorbt":
@@ -133,7 +134,9 @@ def desk_of(settings: Settings, market: Market, source: Forecasts | Weights) -> 
     else:
         risk = RiskModel(Bars(market.panel), rows)
         sigma = trailing_volatility(risk.bars, timing.horizon)[rows]
-    benchmark, findings = benchmark_returns(settings, market, rows)
+    (benchmark, findings), _ = side_by_side(
+        lambda: benchmark_returns(settings, market, rows), lambda: risk.fit(settings.jobs), jobs=settings.jobs
+    )
     venues = (
         Venue(market.settled, rows, timing, rules),
         Venue(market.panel, rows, timing, rules, hindsight=False),

@@ -19,7 +19,7 @@ from bfx.settings import (
 )
 
 MOST_POINTS = 100_000
-_ASSUMPTIONS = ("start", "end", "lag", "fill", "factor_delay", "repair", "liquidity_floor")
+_ASSUMPTIONS = ("start", "end", "lag", "fill", "market", "factor_delay", "repair", "liquidity_floor")
 _RANGE = re.compile(r"([-+.\de]+):([-+.\de]+):(\d+)")
 
 

@@ -9,7 +9,7 @@ from bfx.commands.sweep.points import Outcome, Point, Shared
 from bfx.commands.sweep.scenarios import harshness
 from bfx.pipeline.diagnosis import doubts_about
 from bfx.pipeline.recording import surprises
-from bfx.pipeline.trade import Trading, decide, keep_books
+from bfx.pipeline.trade import Trading, decide, ledger_of
 from bfx.report.wording import warnings_of
 from bfx.strategies.strategy import Strategy
 
@@ -33,7 +33,7 @@ class Leader:
         decisions = decide(
             Strategy.named(point.strategy, point.changes), shared.basis, desk.broker(point.costs)
         )
-        ledger = keep_books(point.simulator, decisions.targets, desk.venue, point.costs)
+        ledger = ledger_of(point.simulator, decisions.targets, desk.venue, point.costs)
         doubts = doubts_about(Trading(desk, point.costs, decisions, ledger), self.outcome.summary)
         self.doubts = [f"At point {point.number}: {doubt}" for doubt in doubts]
         self.warnings = warnings_of({"notes": list(surprises(ledger, desk.venue, shared.headline))})

@@ -12,7 +12,7 @@ from bfx.engine.targets import Targets
 from bfx.errors import BfxError
 from bfx.kernels import Array
 from bfx.pipeline.recording import summary_row
-from bfx.pipeline.trade import Decisions, Desk, decide, keep_books
+from bfx.pipeline.trade import Decisions, Desk, decide, ledger_of
 from bfx.strategies.known import Known
 from bfx.strategies.step import Step
 from bfx.strategies.strategy import Strategy
@@ -64,7 +64,7 @@ def run_points(shared: Shared, points: Sequence[Point]) -> list[Outcome]:
         desk = shared.desks[point.desk]
         try:
             last = _decisions(Strategy.named(point.strategy, point.changes), shared, point, last)
-            ledger = keep_books(point.simulator, last.targets, desk.venue, point.costs, "weights")
+            ledger = ledger_of(point.simulator, last.targets, desk.venue, point.costs, "weights")
         except BfxError as error:
             outcomes.append(Outcome.failed(point.number, error))
             continue

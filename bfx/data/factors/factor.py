@@ -38,36 +38,37 @@ class Bars:
 
     @cached_property
     def open(self) -> Array:
-        return self._when_traded(self["open"])
+        return self.when_traded(self["open"])
 
     @cached_property
     def high(self) -> Array:
-        return self._when_traded(self["high"])
+        return self.when_traded(self["high"])
 
     @cached_property
     def low(self) -> Array:
-        return self._when_traded(self["low"])
+        return self.when_traded(self["low"])
 
     @cached_property
     def volume(self) -> Array:
-        return self._when_traded(self["volume"])
+        return self.when_traded(self["volume"])
 
     @cached_property
     def traded_value(self) -> Array:
         """Money traded on the bar."""
-        return self._when_traded(self.panel.traded_value)
+        return self.when_traded(self.panel.traded_value)
 
     @cached_property
     def returns(self) -> Array:
         """Close to close. The bar that ends a halt holds the whole move."""
-        return self._when_traded(change(self.close))
+        return self.when_traded(change(self.close))
 
     @cached_property
     def market(self) -> Array:
         """The members' mean return, as (date, 1). Each is capped, so that one bad tick moves it little."""
         return _shared(cs_mean(self.in_universe(np.clip(self.returns, -0.5, 0.5))).astype(np.float32))
 
-    def _when_traded(self, values: Array) -> Array:
+    def when_traded(self, values: Array) -> Array:
+        """`values`, and NaN on a bar with no trade."""
         return _shared(np.where(self.panel.traded, values.astype(np.float32, copy=False), np.float32("nan")))
 
 

@@ -112,8 +112,8 @@ def cs_demean(values: Array) -> Array:
 def cs_zscore(values: Array) -> Array:
     centred = cs_demean(values)
     spread = np.sqrt(cs_mean(centred * centred)).astype(centred.dtype)
-    scores: Array = centred / np.where(spread > 0, spread, np.inf)
-    return scores
+    centred /= np.where(spread > 0, spread, np.inf)
+    return centred
 
 
 def cs_rank(values: Array) -> Array:

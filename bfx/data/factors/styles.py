@@ -30,31 +30,23 @@ _WINDOWS: Mapping[Bar, _Windows] = {
 }
 
 
-def style_exposures(bars: Bars) -> dict[str, Array]:
-    """(date, asset) float32 for each style that the data supports. Row t was known at the close of t.
+def style_exposures(bars: Bars, rows: slice = slice(None)) -> dict[str, Array]:
+    """(date, asset) float32 on `rows`, for each style that the data supports. Row t was known at the close of t.
 
     Each has mean 0 and deviation 1 among the date's members, once outliers are pulled in. A member with too
     short a history gets 0, and an asset outside the universe NaN. High `reversal` is a recent loser.
     """
     return {
-        factor.name: np.asarray(factor.compute(bars))
-        for factor in style_factors()
-        if all(column in bars.panel for column in factor.needs)
+        raw.__name__[1:]: _exposure(raw, bars, rows)
+        for raw, needs in _STYLES
+        if all(column in bars.panel for column in needs)
     }
 
 
 @cache
 def style_factors() -> tuple[Factor, ...]:
     return tuple(
-        Factor(raw.__name__[1:], partial(_exposure, raw), needs, raw.__doc__ or "")
-        for raw, needs in (
-            (_size, ("market_cap",)),
-            (_beta, ()),
-            (_volatility, ()),
-            (_momentum, ()),
-            (_reversal, ()),
-            (_liquidity, ("volume",)),
-        )
+        Factor(raw.__name__[1:], partial(_exposure, raw), needs, raw.__doc__ or "") for raw, needs in _STYLES
     )
 
 
@@ -88,11 +80,21 @@ def _liquidity(bars: Bars, windows: _Windows) -> Array:
     return np.log(ts_mean(bars.traded_value, windows.liquidity, 1))
 
 
-def _exposure(raw: Callable[[Bars, _Windows], Array], bars: Bars) -> Array:
+_STYLES = (
+    (_size, ("market_cap",)),
+    (_beta, ()),
+    (_volatility, ()),
+    (_momentum, ()),
+    (_reversal, ()),
+    (_liquidity, ("volume",)),
+)
+
+
+def _exposure(raw: Callable[[Bars, _Windows], Array], bars: Bars, rows: slice = slice(None)) -> Array:
     with np.errstate(all="ignore"):
-        values = raw(bars, _WINDOWS[bars.panel.bar])
-    known = bars.panel.members & np.isfinite(values)
-    scores = cs_zscore(np.where(known, values.astype(np.float32, copy=False), np.float32("nan")))
-    scores = cs_zscore(np.clip(scores, -_MOST_DEVIATIONS, _MOST_DEVIATIONS, out=scores))
-    np.copyto(scores, 0, where=bars.panel.members & ~known)
-    return scores
+        values, members = raw(bars, _WINDOWS[bars.panel.bar])[rows], bars.panel.members[rows]
+    known = members & np.isfinite(values)
+    values = cs_zscore(np.where(known, values.astype(np.float32, copy=False), np.float32("nan")))
+    values = cs_zscore(np.clip(values, -_MOST_DEVIATIONS, _MOST_DEVIATIONS, out=values))
+    np.copyto(values, 0, where=members & ~known)
+    return values

@@ -18,7 +18,7 @@ from bfx.errors import BfxError
 from bfx.kernels import Array
 
 UNDATED = "2000-01-03"
-_EMPTY_FLAGS = {"is_st": False, "shortable": True}  # What an empty cell means
+_EMPTY_FLAGS = {"is_st": False, "shortable": np.nan}  # What an empty cell means
 
 
 @dataclass(frozen=True, eq=False)

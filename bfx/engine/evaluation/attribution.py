@@ -11,9 +11,8 @@ import numpy as np
 import pandas as pd
 
 from bfx.data.factors.factor import Bars
-from bfx.data.factors.operators import cs_demean, cs_mean, cs_sum, shift, zero_filled
+from bfx.data.factors.operators import cs_demean, cs_mean, cs_sum, shift
 from bfx.data.factors.styles import style_exposures
-from bfx.data.panel import Panel
 from bfx.engine.trading import codes
 from bfx.engine.trading.ledger import Ledger
 from bfx.engine.trading.venue import Venue
@@ -24,7 +23,7 @@ _FEWEST_FOR_STYLES = 20  # With fewer names, six styles would explain any return
 _FEWEST_IN_SECTOR = 3
 _LARGEST_MOVE = 6.0  # In the bar's mean absolute moves: one name's collapse is not its sector's.
 
-Source = tuple[str, str]  # Kind and name
+Origin = tuple[str, str]  # Kind and name
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,13 +36,14 @@ class Characteristics:
     members: Array
 
     @classmethod
-    def of(cls, panel: Panel, rows: slice) -> "Characteristics":
-        members = panel.members[rows]
-        styles = {name: zero_filled(values[rows]) for name, values in style_exposures(Bars(panel)).items()}
+    def of(cls, bars: Bars, rows: slice) -> "Characteristics":
+        panel, members, styles = bars.panel, bars.panel.members[rows], style_exposures(bars, rows)
+        for values in styles.values():
+            np.copyto(values, 0, where=~members)
         sectors = np.where(panel.last_sector[rows] < 0, len(panel.sectors), panel.last_sector[rows])
         return cls(styles, sectors.astype(np.int16), (*panel.sectors, OTHER_SECTORS), members)
 
-    def exposures(self, weights: Array) -> dict[Source, Array]:
+    def exposures(self, weights: Array) -> dict[Origin, Array]:
         """Each is (date,). For a style it is in deviations, and for the market and sectors in weights."""
         bars = len(weights)
         found = {("market", "market"): cs_sum(weights)[:, 0]}
@@ -59,9 +59,9 @@ class Characteristics:
             }
         return found
 
-    def fitted_returns(self, returns: Array) -> dict[Source, Array]:
+    def fitted_returns(self, returns: Array) -> dict[Origin, Array]:
         """Each is (date,): what an exposure of 1 at that close earned from `returns`, the next bar's."""
-        returns = np.where(self.members, returns, np.nan).astype(np.float32)
+        returns = np.where(self.members, returns.astype(np.float32), np.float32("nan"))
         market, relative = np.nan_to_num(cs_mean(returns)[:, 0]), cs_demean(returns)
         reach = (_LARGEST_MOVE * cs_mean(np.abs(relative))).astype(np.float32)
         series = (*self.styles.values(), cs_demean(np.clip(relative, -reach, reach)))
@@ -78,18 +78,20 @@ class Characteristics:
 
 
 def attribute(
-    ledger: Ledger, venue: Venue, panel: Panel, benchmark: Array | None
+    ledger: Ledger, venue: Venue, seen: Bars, benchmark: Array | None
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The `attribution` and `exposures` tables. A long-only book's are relative to `benchmark`'s weights.
 
-    `panel` describes the names as they were seen at the time.
+    `seen` describes the names as they were at the time.
     """
     assert ledger.weights is not None
-    bars, weights, described = len(ledger.flows), ledger.weights, Characteristics.of(panel, venue.rows)
+    bars, weights, described = len(ledger.flows), ledger.weights, Characteristics.of(seen, venue.rows)
     with np.errstate(all="ignore"):
-        following = np.roll(venue.close, -1, axis=0) / venue.close - 1
+        following = np.full(venue.close.shape, np.nan)
+        np.divide(venue.close[1:], venue.close[:-1], out=following[:-1])
+    following -= 1
     following[~np.isfinite(following)] = np.nan
-    earned: dict[Source, Array] = {}
+    earned: dict[Origin, Array] = {}
     if benchmark is not None:
         benchmark = benchmark[:bars]
         weights, earned["market", "benchmark"] = (
@@ -122,7 +124,7 @@ def contributions(ledger: Ledger, venue: Venue) -> Array:
     return np.asarray(gains)
 
 
-def by_source(dates: pd.DatetimeIndex, series: Mapping[Source, Array], column: str) -> pd.DataFrame:
+def by_source(dates: pd.DatetimeIndex, series: Mapping[Origin, Array], column: str) -> pd.DataFrame:
     """A row for each date and source."""
     kinds, names = (pd.array(part, "str") for part in zip(*series, strict=True))
     places = np.tile(np.arange(len(series)), len(dates))

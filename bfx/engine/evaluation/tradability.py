@@ -34,18 +34,20 @@ class ProfitByLiquidity:
     def table(self) -> pd.DataFrame:
         """By fifth of the usual traded value at the close before, from the least liquid."""
         assert self.ledger.weights is not None
-        values, held = self._values, shift(np.abs(self.ledger.weights))
-        counted = self._members | (self.profit != 0)
-        fifths = (cs_rank(np.where(counted, values, _NAN))[counted] * _FIFTHS).astype(np.int8)
-        exposure, profit = (
-            np.bincount(fifths, zero_filled(own[counted]), _FIFTHS) for own in (held, self.profit)
+        counted, bars = self._members | (self.profit != 0), len(self.profit)
+        fifths = (cs_rank(np.where(counted, self._values, _NAN))[counted] * _FIFTHS).astype(np.int8)
+        held = self.ledger.weights[:-1][counted[1:]]
+        exposure = np.bincount(fifths[len(fifths) - len(held) :], np.abs(held, out=held), _FIFTHS)
+        profit, values = (
+            np.bincount(fifths, zero_filled(self.profit[counted]), _FIFTHS),
+            self._values[counted],
         )
-        medians = pd.Series(values[counted]).groupby(fifths).median().reindex(range(_FIFTHS))
+        groups = (values[fifths == fifth] for fifth in range(_FIFTHS))
         return pd.DataFrame({
             "fifth": np.arange(1, _FIFTHS + 1),
-            "traded_value": medians.to_numpy(float),
-            "gross_exposure": exposure / len(held),
-            "return": profit / len(held) * self.periods,
+            "traded_value": [float(np.median(own)) if len(own) else np.nan for own in groups],
+            "gross_exposure": exposure / bars,
+            "return": profit / bars * self.periods,
         })  # fmt: skip
 
     def doubts(self) -> Iterator[str]:

@@ -14,7 +14,7 @@ from bfx.kernels import Array, kernel
 CLIP = 3.0  # Of z-scores
 _RANK_UNIT = 3**0.5 / RANK_STEPS  # Gives ranks a variance of 1
 _SCALING_ROWS = 4096
-_FEWEST_BATCHES = 16  # Of a window whose rows are drawn in runs
+_BATCHES_AT_ONCE = 16
 _RUN = 4
 _AHEAD = 12
 
@@ -133,14 +133,16 @@ class Samples(Rows):
 
         Rows are drawn in short runs of neighbours, since memory is slow to reach at random.
         """
-        run = _RUN if len(self) > _FEWEST_BATCHES * size else 1
+        run = _RUN if len(self) > _BATCHES_AT_ONCE * size else 1
         runs = -(-len(self) // run)
         while True:
             starts = np.concatenate([rng.permutation(runs) for _ in range(size // len(self) + 1)]) * run
-            count = len(starts) * run // size
-            for first in range(0, count * size, size):
-                rows, y = _in_runs(self._rows, self.y, starts, run, first, size)
-                yield self._inputs.take(rows), y
+            whole, step = len(starts) * run // size * size, _BATCHES_AT_ONCE * size
+            for first in range(0, whole, step):
+                rows, y = _in_runs(self._rows, self.y, starts, run, first, min(step, whole - first))
+                yield from zip(
+                    map(self._inputs.take, rows.reshape(-1, size)), y.reshape(-1, size), strict=True
+                )
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,7 @@ class Record:
     def of(cls, data: Dataset, first: int, stop: int, timing: Timing, bar: str) -> "Record":
         labels = slice(data.labels_before(first), data.labels_before(stop))
         rows = data.labelled[labels]
-        where = rows - data.factors.offsets[first], data.label_dates[labels] - first
+        where = rows - np.int32(data.factors.offsets[first]), data.label_dates[labels] - first
         return cls(*where, data.unit[rows], data.in_units(rows), stop - first, timing, _HALFLIFE[bar])
 
     def survival(self, signal: Array, prior: float) -> tuple[Array, Array]:
@@ -50,21 +50,39 @@ class Record:
 
         Both move a little on each date, and not at all because of a refit.
         """
-        own = signal[self.places] / self.unit
-        counts = np.maximum(np.bincount(self.dates, minlength=self.length), 1)
-        joint, square, spread = (
-            np.bincount(self.dates, terms, self.length) / counts
-            for terms in (own * self.returns, own * own, np.square(own * self.returns))
+        joint, square, least = _daily_means(
+            signal, self.places, self.dates, self.unit, self.returns, self.length
         )
         timing, decay = self.timing, 0.5 ** (1 / self.halflife)
-        return _believe(joint, square, spread / counts, prior, timing.maturity, timing.horizon, decay)
+        return _believe(joint, square, least, prior, timing.maturity, timing.horizon, decay)
+
+
+@kernel
+def _daily_means(
+    signal: Array, places: Array, dates: Array, unit: Array, returns: Array, length: int
+) -> tuple[Array, Array, Array]:
+    """(date,) of signal x return and of the signal's square, and the first's variance for independent names."""
+    means, start = np.zeros((3, length)), 0
+    for stop in range(1, len(dates) + 1):
+        if stop == len(dates) or dates[stop] != dates[start]:
+            joint = square = spread = 0.0
+            for k in range(start, stop):
+                own = np.float64(signal[places[k]] / unit[k])
+                joint, square, spread = (
+                    joint + own * returns[k],
+                    square + own * own,
+                    spread + (own * returns[k]) ** 2,
+                )
+            date, count, start = dates[start], stop - start, stop
+            means[0, date], means[1, date], means[2, date] = joint / count, square / count, spread / count**2
+    return means[0], means[1], means[2]
 
 
 @kernel
 def _believe(
     joint: Array, square: Array, least: Array, prior: float, maturity: int, horizon: int, decay: float
 ) -> tuple[Array, Array]:
-    """A normal prior on the slope. `least` is each date's variance of `joint` if names were independent."""
+    """A normal prior on the slope."""
     slopes, sizes = np.full(len(joint), prior), np.zeros(len(joint))
     count = xy = xx = xy_xy = xy_xx = xx_xx = independent = 0.0
     for t in range(maturity, len(joint)):

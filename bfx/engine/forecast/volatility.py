@@ -41,7 +41,9 @@ def risk_features(bars: Bars, volatility: Array, timing: Timing) -> Array:
     """(member's row, feature) int8: signs that the coming return will be wider than `volatility` says."""
     members = bars.panel.members
     with np.errstate(all="ignore"):
-        columns = [_in_steps(read_only(sign), members) for sign in _signs(bars, volatility, timing)]
+        columns = list(
+            map(lambda sign: _in_steps(read_only(sign), members), _signs(bars, volatility, timing))
+        )
     return np.stack(columns, axis=1)
 
 
@@ -74,12 +76,15 @@ def _signs(bars: Bars, volatility: Array, timing: Timing) -> Iterator[Array]:
         yield np.log(ewma(moves, span) / one_bar)
     yield moves / one_bar
     yield _in_season(np.minimum(moves / shift(one_bar), 6) - np.float32(0.75), panel.bar, timing)
+    del moves, halted
     if "high" in panel and "low" in panel:
-        spans = np.log(bars.high / bars.low)
+        spans = np.log(bars.when_traded(panel["high"] / panel["low"]))
         for span in (halflife / 10, 0.7 * halflife):
             yield np.log(ewma(spans, span) / one_bar)
+        del spans
     if "volume" in panel:
-        surge = np.log(bars.volume / ewma(bars.volume, halflife))
+        surge = bars.when_traded(panel["volume"])
+        surge = np.log(surge / ewma(surge, halflife))
         yield ewma(surge, 1)
         yield _in_season(surge, panel.bar, timing)
 
@@ -91,4 +96,5 @@ def _in_season(values: Array, bar: str, timing: Timing) -> Array:
     for quarters in range(1, 5):
         if 0 < (ago := quarters * _QUARTER.get(bar, 0) - timing.maturity - margin) < len(values):
             total[ago:] += near[:-ago]
-    return total / np.float32(4)
+    total /= np.float32(4)
+    return total

@@ -57,17 +57,17 @@ def _named_factors(scores: Array, members: Array, sectors: Array, size: Array) -
         return np.empty((len(members), 0), np.float32), scores
     exposures = np.stack(columns, axis=1).astype(np.float32)
     inverse = np.linalg.pinv(exposures[members].T @ exposures[members], hermitian=True)
-    factors = scores[:, members] @ exposures[members] @ inverse
+    factors = scores @ (exposures * members[:, None] @ inverse)
     residuals = scores - factors @ exposures.T
     # An estimated factor holds the mean of its names' own noise, which is no shared risk.
-    noise = np.square(residuals[:, members]).sum() / max(members.sum() - len(columns), 1)
+    noise = np.einsum("ij,ij->j", residuals, residuals)[members].sum() / max(members.sum() - len(columns), 1)
     values, vectors = np.linalg.eigh(factors.T @ factors - noise * inverse)
     return exposures @ (vectors * np.sqrt(np.maximum(values, 0))), residuals
 
 
 def _components(scores: Array, members: Array) -> Array:
     """Loadings on the leading principal components, each shrunk by the first eigenvalue left out."""
-    own = scores[:, members]
+    own = scores.compress(members, axis=1)
     bars, names = own.shape
     count = min(COMPONENTS, names // _NAMES_PER_COMPONENT, bars // _BARS_PER_COMPONENT)
     if count == 0:

@@ -13,6 +13,7 @@ from bfx.data.factors.operators import ewma, fill_forward
 from bfx.engine.isolation import one_thread
 from bfx.engine.risk.loadings import fit_loadings
 from bfx.kernels import Array, kernel, part
+from bfx.threads import in_threads
 
 
 class _Spans(NamedTuple):
@@ -48,11 +49,19 @@ class RiskModel:
 
     @cached_property
     def correlations(self) -> Correlations:
+        return self._fitted(1)
+
+    def fit(self, jobs: int | None) -> None:
+        """Work out `correlations` now, on several cores."""
+        if "correlations" not in vars(self):
+            vars(self)["correlations"] = self._fitted(jobs)
+
+    def _fitted(self, jobs: int | None) -> Correlations:
         panel, spans = self.bars.panel, _SPANS[self.bars.panel.bar]
         dates = range(self.rows.start, self.rows.stop, spans.refit)
         caps = fill_forward(panel["market_cap"]) if "market_cap" in panel else None
         with one_thread():
-            fits = [self._fit(date, spans, caps) for date in dates]
+            fits = in_threads(lambda date: self._fit(date, spans, caps), dates, jobs)
         factors = np.array([fit.shape[1] for fit in fits])
         loadings = np.zeros((len(fits), len(panel.assets), factors.max()), np.float32)
         for place, fit in enumerate(fits):
@@ -78,15 +87,16 @@ class RiskModel:
     def _fit(self, date: int, spans: _Spans, caps: Array | None) -> Array:
         panel, window = self.bars.panel, slice(max(date + 1 - spans.window, 0), date + 1)
         # Only names that have traded, so that one which is listed later changes no digit.
-        names = np.flatnonzero(np.isfinite(self.bars.returns[window]).any(axis=0))
+        names = np.flatnonzero(np.isfinite(self.bars.returns[window]).any(axis=0) & self.correlated)
         members = panel.members[date, names]
-        if not (self.correlated and members.any()):
+        if not members.any():
             return np.empty((len(panel.assets), 0), np.float32)
         sectors = panel.last_sector[date, names] if "sector" in panel else np.full(len(names), -1)
         with np.errstate(all="ignore"):
             size = np.full(len(names), np.nan) if caps is None else np.log(caps[date, names])
-        returns = self.bars.returns[window][:, names] - self.bars.market[window]
-        own = fit_loadings(np.clip(returns, -1, 1), members, sectors, size, spans.halflife)
+        returns = self.bars.returns[window].take(names, axis=1)
+        returns -= self.bars.market[window]
+        own = fit_loadings(np.clip(returns, -1, 1, out=returns), members, sectors, size, spans.halflife)
         loadings = np.zeros((len(panel.assets), own.shape[1]), np.float32)
         loadings[names] = own
         return loadings

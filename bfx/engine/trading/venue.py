@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from bfx.data.calendar import DAYS_PER_YEAR, in_days
-from bfx.data.factors.operators import fill_forward, shift, zero_filled
+from bfx.data.factors.operators import shift, zero_filled
 from bfx.data.panel import Panel
 from bfx.engine.costs import Frictions
 from bfx.engine.forecast.timing import Timing, marks
 from bfx.engine.trading import china
-from bfx.kernels import Array
+from bfx.kernels import Array, kernel
 
 Rules = Literal["generic", "cn"]
 
@@ -102,21 +102,34 @@ class Venue:
     def _closed_out(self) -> Array:
         """On the whole panel: the bar on which a holding is paid out, because its listing has ended."""
         priced = np.isfinite(self.panel.close)
-        closed, ended = np.zeros_like(priced), ~np.logical_or.accumulate(priced[::-1])[::-1]
+        closed, last = np.zeros_like(priced), last_rows(priced)
         if "delisting_return" in self.panel:
             stated = np.abs(self.panel["delisting_return"]) > 0
             # Beside a price it counts from the next bar, unless the name simply trades on.
             closed = stated & ~priced
             closed[1:] |= (stated & priced)[:-1] & ~self.panel.traded[1:]
-            ended &= ~np.logical_or.accumulate(stated[::-1])[::-1]
+            last = np.maximum(last, last_rows(stated))
         if self.hindsight:
-            closed[1:] |= ended[1:] & ~ended[:-1]
+            ended = np.flatnonzero((last >= 0) & (last + 1 < len(closed)))
+            closed[last[ended] + 1, ended] = True
         else:
-            days = in_days(self.panel.dates).astype(np.float32)[:, None]
-            closed |= (
-                days - fill_forward(np.where(priced, days, np.float32("nan"))) > _LONGEST_HALT[self.market]
-            )
+            closed |= _long_halted(priced, in_days(self.panel.dates), _LONGEST_HALT[self.market])
         return closed
+
+
+def last_rows(flags: Array) -> Array:
+    """(asset,) the last row that is true, or -1."""
+    return np.asarray((flags * np.arange(1, len(flags) + 1, dtype=np.int32)[:, None]).max(axis=0) - 1)
+
+
+@kernel
+def _long_halted(priced: Array, days: Array, longest: int) -> Array:
+    halted, latest = np.empty_like(priced), np.full(priced.shape[1], np.nan)
+    for t in range(len(priced)):
+        for i in range(priced.shape[1]):
+            latest[i] = days[t] if priced[t, i] else latest[i]
+            halted[t, i] = days[t] - latest[i] > longest
+    return halted
 
 
 def limit_blocks(panel: Panel, market: str, at_open: bool) -> tuple[Array, Array]:

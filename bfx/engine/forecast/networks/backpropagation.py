@@ -8,31 +8,46 @@ import numpy as np
 from bfx.engine.forecast.networks import adamw
 from bfx.engine.forecast.networks.dropout import DropoutNetwork, Layers, Masks, aligned_zeros, output
 from bfx.engine.forecast.networks.products import product
-from bfx.kernels import Array, kernel
+from bfx.kernels import Array, kernel, part
 
 _ROWS = 258  # Taken through both passes at once, while they are in the nearest cache
 
-_update = kernel(adamw.update)
+_update = part(adamw.update)
 
 
 def train(network: DropoutNetwork, batches: Iterable[Sequence[Array]], course: adamw.Course) -> None:
     """On the squared error of (x, y) batches."""
-    weights, layers = network.weights, network.layers
-    gradient, mean, square = (aligned_zeros(len(weights)) for _ in range(3))
-    gradients, (units, fewer) = network.layers_in(gradient), layers.second.shape
+    flat = network.weights, *(aligned_zeros(len(network.weights)) for _ in range(3))
+    layers, gradients, masks = network.layers, network.layers_in(flat[1]), Masks(network.draw_masks)
+    units, fewer = layers.second.shape
     room = tuple(aligned_zeros(_ROWS * size).reshape(_ROWS, size) for size in (units, fewer, units, fewer))
-    masks = Masks(network.draw_masks)
     for step, batch in enumerate(islice(batches, course.steps), start=1):
-        x, y = (np.ascontiguousarray(part, np.float32) for part in batch)
+        x, y = (np.ascontiguousarray(own, np.float32) for own in batch)
         dropped = masks.take(len(y) * units), masks.take(len(y) * fewer)
-        gradient[:] = 0
-        add_gradients(layers, x, y, dropped, network.keep, room, gradients)
-        _update(weights, gradient, mean, square, *course.sizes(step))
-    course.require_finite(bool(np.isfinite(weights).all()))
+        _take_step(layers, x, y, dropped, network.keep, room, gradients, flat, course.sizes(step))
+    course.require_finite(bool(np.isfinite(network.weights).all()))
 
 
 @kernel
-def add_gradients(
+def _take_step(
+    layers: Layers,
+    x: Array,
+    y: Array,
+    masks: tuple[Array, Array],
+    keep: float,
+    room: tuple[Array, ...],
+    gradients: Layers,
+    flat: tuple[Array, ...],
+    sizes: tuple[float, float],
+) -> None:
+    """`flat` holds the weights behind `layers`, the gradient behind `gradients`, and AdamW's two means."""
+    flat[1][:] = 0
+    _add_gradients(layers, x, y, masks, keep, room, gradients)
+    _update(flat[0], flat[1], flat[2], flat[3], sizes[0], sizes[1])
+
+
+@part
+def _add_gradients(
     layers: Layers,
     x: Array,
     y: Array,
@@ -41,7 +56,7 @@ def add_gradients(
     room: tuple[Array, ...],
     out: Layers,
 ) -> None:
-    """Of the mean squared error. `masks` are flat, row after row. `room` has both hidden layers' shapes twice."""
+    """`masks` are flat, row after row. `room` has the shapes of both hidden layers, twice."""
     units, fewer = layers.second.shape
     backwards, last = (
         np.ascontiguousarray(layers.second.T) / np.float32(keep),
@@ -71,13 +86,13 @@ def add_gradients(
         out.last_bias[0, 0] += errors.sum()
 
 
-@kernel
+@part
 def _activate(values: Array, masks: Array) -> None:
     for k in range(len(values)):
         values[k] = np.float32(0) if values[k] < 0 else values[k] * masks[k]
 
 
-@kernel
+@part
 def _stop_where_off(errors: Array, outputs: Array) -> None:
     """A unit that is dropped or off has output 0, so its output is also its gate."""
     for k in range(len(errors)):
