@@ -3,14 +3,20 @@
 "Lanes" are a few neighbouring float32 values, held as one. LLVM fits them to whatever CPU it finds.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
 
 _CACHE_LINE = 64
+
+
+def _intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
+    """A definition is given types, and gives code. Kernels call it with values, and without `typer`."""
+    return extending.intrinsic(prefer_literal=True)(definition)
 
 
 class _Lanes(types.Type):
@@ -33,7 +39,7 @@ def _by_rows(array: Any) -> bool:
     return bool(array.dtype == types.float32 and array.layout == "C")
 
 
-@intrinsic(prefer_literal=True)
+@_intrinsic
 def load(typer: Any, array: Any, row: Any, column: Any, count: Any) -> Any:
     """array[row, column : column + count], for a constant `count`."""
     if not (_by_rows(array) and isinstance(count, types.IntegerLiteral)):
@@ -46,7 +52,7 @@ def load(typer: Any, array: Any, row: Any, column: Any, count: Any) -> Any:
     return lanes(array, types.intp, types.intp, count), generate
 
 
-@intrinsic
+@_intrinsic
 def store(typer: Any, array: Any, row: Any, column: Any, lanes: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         builder.store(arguments[3], _address(context, builder, signature, arguments, lanes), align=4)
@@ -54,7 +60,7 @@ def store(typer: Any, array: Any, row: Any, column: Any, lanes: Any) -> Any:
     return (types.void(array, types.intp, types.intp, lanes), generate) if _by_rows(array) else None
 
 
-@intrinsic
+@_intrinsic
 def add_multiple(typer: Any, total: Any, factor: Any, lanes: Any) -> Any:
     """total + factor x lanes, for one number `factor`."""
 
@@ -68,7 +74,7 @@ def add_multiple(typer: Any, total: Any, factor: Any, lanes: Any) -> Any:
     return lanes(total, types.float32, lanes), generate
 
 
-@intrinsic
+@_intrinsic
 def prefetch(typer: Any, array: Any, first: Any, count: Any) -> Any:
     """A hint that `count` items from flat position `first` on will soon be read. It changes no result."""
 

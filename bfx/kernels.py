@@ -1,10 +1,11 @@
 """How bfx compiles its loops."""
 
-from collections.abc import Callable, Set
+import sys
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any, TypeVar, cast
 
 import numba
@@ -12,10 +13,13 @@ import numpy as np
 import xxhash
 from numba.core.caching import FunctionCache
 from numba.core.dispatcher import Dispatcher
+from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
+_OPTIONS: dict[str, Any] = {"nogil": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
+PART: Any = _OPTIONS | {"no_cpython_wrapper": True}
 _ANY_ORDER = frozenset({"reassoc", "contract"})
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -28,11 +32,9 @@ class _ForgivingCache(FunctionCache):
     """
 
     def _index_key(self, sig: Any, codegen: Any) -> Any:
-        kinds = [
-            getattr(argument, "instance_class", object) for argument in sig
-        ]  # A tuple may bring kernels.
-        members = [getattr(kind, name) for kind in kinds for name in vars(kind)]
-        kernels = [self._py_func, *(own.py_func for own in members if isinstance(own, Dispatcher))]
+        # A policy is an argument that brings its own kernel.
+        kinds = [getattr(argument, "instance_class", object) for argument in sig]
+        kernels = [self._py_func, *(kind.decide for kind in kinds if hasattr(kind, "decide"))]
         files = sorted(frozenset().union(*map(_files_behind, kernels)))
         sources = b"".join(Path(file).read_bytes() for file in files)
         return super()._index_key(sig, codegen), xxhash.xxh3_64_hexdigest(sources)  # type: ignore[no-untyped-call]
@@ -58,42 +60,34 @@ def _files_behind(function: Any) -> frozenset[str]:
     for module in [own for own in named if isinstance(own, ModuleType) and own.__name__.startswith("bfx.")]:
         files.add(module.__file__)
         named += [getattr(module, name, None) for name in names]
-    callees = {own.py_func for own in named if isinstance(own, Dispatcher)} - {function}
-    return frozenset(files).union(*map(_files_behind, callees))
+    ours = [own for own in named if callable(own) and str(getattr(own, "__module__", "")).startswith("bfx.")]
+    files |= {sys.modules[own.__module__].__file__ for own in ours}
+    callees = {getattr(own, "py_func", own) for own in ours if isinstance(own, Dispatcher | FunctionType)}
+    return frozenset(files).union(*map(_files_behind, callees - {function}))
 
 
 def kernel(function: _Function) -> _Function:
     """Compile once, keep the result on disk, and release the GIL so that threads run side by side."""
-    return _compiled(function, set())
+    return _kept(_jitted(function))
 
 
 def summing_kernel(function: _Function) -> _Function:
     """A kernel that may add in any order, which is several times faster. Its digits depend on the length."""
-    return _compiled(function, _ANY_ORDER)
+    return _kept(_jitted(function, fastmath=set(_ANY_ORDER)))
 
 
-def part(function: _Function, liberties: Set[str] = frozenset()) -> _Function:
-    """A kernel that only other kernels call. Without a way in from Python, it compiles much sooner."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(_Function, numba.njit(error_model="numpy", fastmath=set(liberties), **options)(function))
+def part(function: _Function) -> _Function:
+    """Compiled only as part of the kernels that call it, which is sooner done. In Python it stays Python."""
+    return register_jitable(**PART)(function)
 
 
 def summing_part(function: _Function) -> _Function:
-    return part(function, _ANY_ORDER)
-
-
-def _compiled(function: _Function, liberties: Set[str]) -> _Function:
-    compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, error_model="numpy", fastmath=set(liberties))(
-        function
-    )
-    with suppress(RuntimeError):  # No folder can be written, so each process compiles for itself.
-        cast(Any, compiled)._cache = _ForgivingCache(function)  # type: ignore[no-untyped-call]
-    return cast(_Function, compiled)
+    return register_jitable(**PART, fastmath=set(_ANY_ORDER))(function)
 
 
 def inlined(function: _Function) -> _Function:
     """Compiled into the kernels that call it. They may hand it other kernels, and still be kept on disk."""
-    return cast(_Function, numba.njit(inline="always", error_model="numpy")(function))
+    return _jitted(function, inline="always")
 
 
 def read_only(values: Array, dtype: type = np.float32) -> Array:
@@ -101,3 +95,14 @@ def read_only(values: Array, dtype: type = np.float32) -> Array:
     view: Array = np.ascontiguousarray(values, dtype).view()
     view.flags.writeable = False
     return view
+
+
+def _jitted(function: _Function, **options: Any) -> _Function:
+    options |= _OPTIONS
+    return cast(_Function, numba.njit(**options)(function))
+
+
+def _kept(compiled: _Function) -> _Function:
+    with suppress(RuntimeError):  # No folder can be written, so each process compiles for itself.
+        cast(Any, compiled)._cache = _ForgivingCache(cast(Any, compiled).py_func)  # type: ignore[no-untyped-call]
+    return compiled

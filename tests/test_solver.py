@@ -4,9 +4,11 @@ import cvxpy
 import numpy as np
 import pytest
 
+from bfx.kernels import kernel
+from bfx.strategies.optimizer import solver
 from bfx.strategies.optimizer.problem import Problem, risk_of
-from bfx.strategies.optimizer.solver import solve, solve_for_risk
 
+solve, solve_for_risk = kernel(solver.solve), kernel(solver.solve_for_risk.py_func)
 NONE = 1e6
 pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
 

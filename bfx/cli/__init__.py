@@ -46,7 +46,7 @@ for command in (
 def main() -> None:
     share_one_heap()
     # Collecting garbage while pandas, numba and torch are imported finds nothing, slowly.
-    gc.set_threshold(200_000)
+    gc.set_threshold(1_000_000)
     try:
         # On Windows, click would swap --factors 'pe*' for the names of files.
         status = bfx(standalone_mode=False, prog_name="bfx", windows_expand_args=False) or 0

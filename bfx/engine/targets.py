@@ -7,7 +7,7 @@ import numpy as np
 from numba.extending import overload
 
 from bfx.engine.costs import Costs, Frictions
-from bfx.kernels import Array
+from bfx.kernels import PART, Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +42,7 @@ class Holdings(NamedTuple):
 
 
 class Policy(Protocol):
-    """A NamedTuple of its arrays, with a kernel as its static method, so that a whole run is one compiled loop."""
+    """A NamedTuple of arrays, whose `decide` is compiled into the account's own loop."""
 
     @staticmethod
     def decide(policy: Any, t: int, holdings: Holdings) -> Array:
@@ -53,10 +53,9 @@ def ask(policy: Policy, t: int, holdings: Holdings) -> Array:
     return policy.decide(policy, t, holdings)
 
 
-@overload(ask, strict=False)
+@overload(ask, strict=False, jit_options=PART)
 def _ask_within_a_kernel(policy: Any, t: Any, holdings: Any) -> Any:
-    decide = policy.instance_class.decide
-    return lambda policy, t, holdings: decide(policy, t, holdings)
+    return policy.instance_class.decide
 
 
 class Broker(Protocol):

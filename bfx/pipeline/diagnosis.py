@@ -45,15 +45,14 @@ def diagnose(
     def doubted() -> tuple[Array, pd.DataFrame | None, list[str]]:
         gains = contributions(ledger, venue)
         by_liquidity = _by_liquidity(trading, gains)
-        return gains, by_liquidity and by_liquidity.table(), _doubts(trading, summary, by_liquidity)
+        return gains, by_liquidity.table() if by_liquidity else None, _doubts(trading, summary, by_liquidity)
 
     def sized() -> pd.DataFrame | None:
         with process.stage("capacity"):
             return capacity_table(trading, basis, jobs)
 
-    (attribution, exposures), (gains, liquidity, doubts), capacity = side_by_side(
-        attributed, doubted, sized, jobs=jobs
-    )
+    sources, profits, capacity = side_by_side(attributed, doubted, sized, jobs=jobs)
+    (attribution, exposures), (gains, liquidity, doubts) = sources, profits
     found = {"attribution": attribution, "exposures": exposures, "capacity": capacity, "liquidity": liquidity}
     return Diagnosis({name: own for name, own in found.items() if own is not None}, gains, doubts)
 

@@ -75,12 +75,13 @@ def evaluate(
         found = {"steps": steps, "calibration": calibration}
         return verdict, found | ({"controls": verdict.controls} if verdict.word else {})
 
-    (verdict, of_controls), diagnosis, (repairs, of_repairs) = side_by_side(
+    controlled, diagnosis, repaired = side_by_side(
         of_sigma,
         lambda: diagnose(trading, basis_of(source), summary, process),
         lambda: effect_of_repairs(market, trading),
         jobs=settings.jobs,
     )
+    (verdict, of_controls), (repairs, of_repairs) = controlled, repaired
     series = {"benchmark_return": desk.benchmark, "market_sigma": np.full(len(desk.benchmark), np.nan)}
     if forecasts:
         series |= _forecast_series(forecasts) | {"leverage": decisions.leverage}

@@ -91,7 +91,8 @@ def make_forecasts(
         return observed, realized, trailing_volatility(bars, timing.horizon)[rows].copy()
 
     with process.stage("evaluation"):
-        factors, (observed, realized, volatility) = side_by_side(rated, outcomes, jobs=process.workers.jobs)
+        factors, arrays = side_by_side(rated, outcomes, jobs=process.workers.jobs)
+    observed, realized, volatility = arrays
     evaluation = Evaluation(
         forecast,
         panel.dates[rows],

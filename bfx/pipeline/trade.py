@@ -134,9 +134,10 @@ def desk_of(settings: Settings, market: Market, source: Forecasts | Weights) -> 
     else:
         risk = RiskModel(Bars(market.panel), rows)
         sigma = trailing_volatility(risk.bars, timing.horizon)[rows]
-    (benchmark, findings), _ = side_by_side(
+    measured, _ = side_by_side(
         lambda: benchmark_returns(settings, market, rows), lambda: risk.fit(settings.jobs), jobs=settings.jobs
     )
+    benchmark, findings = measured
     venues = (
         Venue(market.settled, rows, timing, rules),
         Venue(market.panel, rows, timing, rules, hindsight=False),

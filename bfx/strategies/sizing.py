@@ -80,7 +80,6 @@ class _Leaders(NamedTuple):
     weights: Array
 
     @staticmethod
-    @kernel
     def decide(policy: "_Leaders", t: int, holdings: Holdings) -> Array:
         sizes = _top(policy.scores[t], holdings.expected, policy.top, policy.last_place)
         if len(policy.caps):
@@ -112,7 +111,9 @@ def _dollar_neutral(scores: Array, budget: Array) -> Array:
             weights[t, i] = scores[t, i] - mean if abs(scores[t, i]) < np.inf else 0.0
             gross += abs(weights[t, i])
         # Equal scores differ from their mean by rounding alone, which is no signal.
-        weights[t] *= budget[t] / gross if gross > 1e-9 * abs(total) else 0.0
+        scale = budget[t] / gross if gross > 1e-9 * abs(total) else 0.0
+        for i in range(scores.shape[1]):
+            weights[t, i] *= scale
     return weights
 
 

@@ -10,7 +10,7 @@ from bfx.data.factors.operators import fill_forward
 from bfx.engine.costs import NOT_GIVEN
 from bfx.engine.forecast.forecast import SigmaKind
 from bfx.engine.targets import Broker, Holdings
-from bfx.kernels import Array, kernel, part
+from bfx.kernels import Array, part
 from bfx.parameters import parameter
 from bfx.strategies.known import Known
 from bfx.strategies.step import Book, PolicyStep, Stage, Step
@@ -52,7 +52,6 @@ class _Stopped(NamedTuple):
     stops: Stops
 
     @staticmethod
-    @kernel
     def decide(policy: "_Stopped", t: int, holdings: Holdings) -> Array:
         weights: Array = policy.weights[t]
         weights[barred_names(policy.stops, t, holdings.weights)] = 0.0

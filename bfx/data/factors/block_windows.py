@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from bfx.kernels import Array, inlined, kernel
+from bfx.kernels import Array, inlined, kernel, part
 
 SUM, MEAN, STD, CORRELATION, COVARIANCE, SLOPE, RSQUARE, RESIDUAL = range(8)
 _ROUNDING = 1e-13  # A spread this small against the level is rounding error on a constant series.
@@ -38,7 +38,8 @@ def _slide(
     for t in range(dates):
         step = t % bars
         if step == 0:
-            heads[1 - t % 2] = tails[-1]
+            for total in range(len(nothing)):
+                heads[1 - t % 2, total] = nothing[total]
             for k in range(bars - 1 if t else 0, 0, -1):
                 add(tails[k + 1], xs[t - bars + k], ys[t - bars + k], k - bars, variant, tails[k])
         add(heads[1 - t % 2], xs[t], ys[t], step, variant, heads[t % 2])
@@ -46,7 +47,7 @@ def _slide(
     return out
 
 
-@kernel
+@part
 def _add_moments(before: Array, xs: Array, ys: Array, time: int, statistic: int, after: Array) -> None:
     for i in range(len(xs)):
         known = abs(xs[i]) < np.inf
@@ -56,7 +57,7 @@ def _add_moments(before: Array, xs: Array, ys: Array, time: int, statistic: int,
         after[2, i] = before[2, i] + x * x
 
 
-@kernel
+@part
 def _moment(head: Array, tail: Array, ys: Array, time: int, least: int, statistic: int, out: Array) -> None:
     if statistic == STD:
         for i in range(len(out)):
@@ -75,7 +76,7 @@ def roll_moments(values: Array, bars: int, least: int, statistic: int) -> Array:
     return _slide(_add_moments, _moment, np.zeros(3), values, values, bars, least, statistic)
 
 
-@kernel
+@part
 def _add_factors(before: Array, xs: Array, ys: Array, time: int, variant: int, after: Array) -> None:
     for i in range(len(xs)):
         known = abs(xs[i]) < np.inf
@@ -83,7 +84,7 @@ def _add_factors(before: Array, xs: Array, ys: Array, time: int, variant: int, a
         after[1, i] = before[1, i] * (xs[i] if known else 1.0)
 
 
-@kernel
+@part
 def _product(head: Array, tail: Array, ys: Array, time: int, least: int, variant: int, out: Array) -> None:
     for i in range(len(out)):
         out[i] = head[1, i] * tail[1, i] if head[0, i] + tail[0, i] >= least else np.nan
@@ -94,7 +95,7 @@ def roll_product(values: Array, bars: int, least: int) -> Array:
     return _slide(_add_factors, _product, np.array([0.0, 1.0]), values, values, bars, least, 0)
 
 
-@kernel
+@part
 def _add_extremes(before: Array, xs: Array, ys: Array, time: int, sign: np.float32, after: Array) -> None:
     for i in range(len(xs)):
         known = abs(xs[i]) < np.inf
@@ -102,7 +103,7 @@ def _add_extremes(before: Array, xs: Array, ys: Array, time: int, sign: np.float
         after[1, i] = sign * xs[i] if known and sign * xs[i] > before[1, i] else before[1, i]
 
 
-@kernel
+@part
 def _extreme(head: Array, tail: Array, ys: Array, time: int, least: int, sign: float, out: Array) -> None:
     for i in range(len(out)):
         out[i] = sign * max(head[1, i], tail[1, i]) if head[0, i] + tail[0, i] >= least else np.nan
@@ -115,7 +116,7 @@ def roll_extremes(values: Array, bars: int, least: int, sign: int) -> Array:
     return _slide(_add_extremes, _extreme, nothing, values, values, bars, least, np.float32(sign))
 
 
-@kernel
+@part
 def _add_leader(before: Array, xs: Array, ys: Array, time: int, sign: np.float32, after: Array) -> None:
     """The count, the highest value so far and its time. The earlier wins a tie."""
     now = np.float32(time)
@@ -127,7 +128,7 @@ def _add_leader(before: Array, xs: Array, ys: Array, time: int, sign: np.float32
         after[1, i], after[2, i] = value if leads else highest, now if leads else then
 
 
-@kernel
+@part
 def _lead(head: Array, tail: Array, ys: Array, time: int, least: int, sign: float, out: Array) -> None:
     for i in range(len(out)):
         recent, older = head[2, i], tail[2, i]
@@ -152,20 +153,20 @@ def _add_pair(before: Array, i: int, known: bool, x: float, y: float, after: Arr
     after[5, i] = before[5, i] + x * y
 
 
-@kernel
+@part
 def _add_pairs(before: Array, xs: Array, ys: Array, time: int, statistic: int, after: Array) -> None:
     for i in range(len(xs)):
         known = (abs(xs[i]) < np.inf) & (abs(ys[i]) < np.inf)
         _add_pair(before, i, known, np.float64(xs[i]), np.float64(ys[i]), after)
 
 
-@kernel
+@part
 def _add_trend(before: Array, xs: Array, ys: Array, time: int, statistic: int, after: Array) -> None:
     for i in range(len(ys)):
         _add_pair(before, i, abs(ys[i]) < np.inf, np.float64(time), np.float64(ys[i]), after)
 
 
-@kernel
+@part
 def _fit(head: Array, tail: Array, ys: Array, time: int, least: int, statistic: int, out: Array) -> None:
     for i in range(len(out)):
         count, x, y = head[0, i] + tail[0, i], head[1, i] + tail[1, i], head[2, i] + tail[2, i]

@@ -58,7 +58,7 @@ def _keys(bits: Array) -> tuple[Array, Array, int]:
             size = np.int64(bits[t, i] & 0x7FFFFFFF)
             key = ((-size if bits[t, i] >> 31 else size) << 32) + i
             own[i] = key if size < _INFINITY else _LAST
-            count += size < _INFINITY
+            count += int(size < _INFINITY)
         sparse = count < 0.75 * assets
         if sparse:
             moved = np.uint64(0)

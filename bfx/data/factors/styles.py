@@ -31,7 +31,7 @@ _WINDOWS: Mapping[Bar, _Windows] = {
 
 
 def style_exposures(bars: Bars, rows: slice = slice(None)) -> dict[str, Array]:
-    """(date, asset) float32 on `rows`, for each style that the data supports. Row t was known at the close of t.
+    """(date, asset) float32 on `rows`, for each style that the data supports, as known at each close.
 
     Each has mean 0 and deviation 1 among the date's members, once outliers are pulled in. A member with too
     short a history gets 0, and an asset outside the universe NaN. High `reversal` is a recent loser.

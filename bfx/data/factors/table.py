@@ -59,7 +59,7 @@ def compute_factors(bars: Bars, factors: Sequence[Factor], jobs: int | None = No
         values = factor_values(factors[column], bars)
         for rows in date_blocks(len(counts), int(counts.max())):
             starts = offsets[rows.start : rows.stop + 1]
-            packed = _pack(read_only(values[rows]), places, starts)
+            packed = _pack(read_only(values[rows]), places, starts, int(counts[rows].max()))
             _store(packed, *sorted_keys(packed), starts, medians[rows], steps[rows], gaps, ranks, column)
 
     in_threads(store, range(len(factors)), jobs)
@@ -76,9 +76,9 @@ def factor_values(factor: Factor, bars: Bars) -> Array:
 
 
 @kernel
-def _pack(values: Array, places: Array, offsets: Array) -> Array:
+def _pack(values: Array, places: Array, offsets: Array, width: int) -> Array:
     """Each date's members moved to the left, which makes ranking cheap when most assets are outside."""
-    packed = np.full((len(values), np.diff(offsets).max()), np.nan, np.float32)
+    packed = np.full((len(values), width), np.nan, np.float32)
     for t in range(len(values)):
         for k, place in enumerate(places[offsets[t] : offsets[t + 1]]):
             packed[t, k] = values[t, place]

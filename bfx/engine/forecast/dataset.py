@@ -105,18 +105,21 @@ class Dataset:
 
 def _by_volatility(volatility: Array, ranks: Array, offsets: Array) -> Array:
     """Names without a history share one volatility, so their factors break the tie."""
-    keys, order = _keys(volatility, ranks), np.empty(len(volatility), np.int32)
+    keys, order = (
+        volatility.view(np.int32).astype(np.int64) << 32 | _tie_breaks(ranks),
+        np.empty(len(volatility), np.int32),
+    )
     for first, last in pairwise(offsets.tolist()):
         order[first:last] = first + keys[first:last].argsort()
     return order
 
 
 @kernel
-def _keys(volatility: Array, ranks: Array) -> Array:
-    keys = volatility.view(np.int32).astype(np.int64) << 32
+def _tie_breaks(ranks: Array) -> Array:
+    keys = np.empty(len(ranks), np.int32)
     for row in range(len(keys)):
         total = np.int32(0)
         for column in range(min(ranks.shape[1], 64)):
             total = np.int32(total + (ranks[row, column] + 128) * np.int32(1 + 1021 * column))
-        keys[row] += total
+        keys[row] = total
     return keys

@@ -61,7 +61,7 @@ class Record:
 def _daily_means(
     signal: Array, places: Array, dates: Array, unit: Array, returns: Array, length: int
 ) -> tuple[Array, Array, Array]:
-    """(date,) of signal x return and of the signal's square, and the first's variance for independent names."""
+    """(date,) of signal x return and of signal squared, and the first's variance if names were unrelated."""
     means, start = np.zeros((3, length)), 0
     for stop in range(1, len(dates) + 1):
         if stop == len(dates) or dates[stop] != dates[start]:

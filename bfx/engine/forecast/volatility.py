@@ -41,9 +41,7 @@ def risk_features(bars: Bars, volatility: Array, timing: Timing) -> Array:
     """(member's row, feature) int8: signs that the coming return will be wider than `volatility` says."""
     members = bars.panel.members
     with np.errstate(all="ignore"):
-        columns = list(
-            map(lambda sign: _in_steps(read_only(sign), members), _signs(bars, volatility, timing))
-        )
+        columns = [_in_steps(read_only(sign), members) for sign in _signs(bars, volatility, timing)]
     return np.stack(columns, axis=1)
 
 

@@ -14,7 +14,7 @@ BIAS, _TOTAL, _WEIGHT, _PRIOR, _DECAY, _PRIOR_DECAY = range(6)
 
 
 def new_bias(halflife: float) -> Array:
-    """The state of an exponentially weighted mean of each bar's squared return over its predicted variance."""
+    """The state of a fading mean of each bar's squared return over its predicted variance."""
     prior = halflife * _PRIOR_SHARE
     return np.array([1.0, 0.0, 0.0, prior, 0.5 ** (1 / halflife), 0.5 ** (1 / prior)])
 

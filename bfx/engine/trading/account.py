@@ -68,8 +68,9 @@ def follow(
 ) -> None:
     """Let `policy` decide at each close where `asked` is true, until ruin.
 
-    Any `last_holdings` stand in for the account's on the last date. Bar t's targets wait in row t % len(placed).
+    Any `last_holdings` stand in for the account's on the last date.
     """
+    # Bar t's targets wait in row t % len(placed).
     placed, turnover = np.full((min(tape.lag, len(asked)) + 1, len(account.shares)), np.nan), 0.0
     for t in range(len(asked)):
         due = placed[(t + 1) % len(placed)]

@@ -8,7 +8,7 @@ from bfx.engine.costs import NOT_GIVEN
 from bfx.engine.risk.bias import BIAS, add_outcome, new_bias
 from bfx.engine.risk.model import Correlations
 from bfx.engine.targets import Holdings
-from bfx.kernels import Array, kernel, part
+from bfx.kernels import Array, part
 from bfx.strategies.known import Known
 from bfx.strategies.optimizer.aversion import Aversion, bracket, learn, new_aversion
 from bfx.strategies.optimizer.posing import LIMITS, Brief, Decided, Fees, Mandate, Views, best_book
@@ -52,7 +52,6 @@ class Optimizer(NamedTuple):
     decided: Decided
 
     @staticmethod
-    @kernel
     def decide(policy: "Optimizer", t: int, holdings: Holdings) -> Array:
         appetite, state, decided = policy.appetite, policy.state, policy.decided
         state[_CREDIT] -= holdings.turnover
@@ -96,13 +95,13 @@ def new_optimizer(
     weights[~decides] = np.nan
     untouched, gave_way = np.zeros((dates, assets), np.bool_), np.zeros((dates, len(LIMITS)), np.bool_)
     sectors = int(mandate.sectors.max(initial=-1)) + 2
-    returns = (known.returns, known.market_returns) if appetite.volatility else (NOT_GIVEN, NOT_GIVEN)
+    returns, market = (known.returns, known.market_returns) if appetite.volatility else (NOT_GIVEN, NOT_GIVEN)
     return Optimizer(
         (views, correlations, *limits),
         appetite,
         decides,
         stops,
-        _Past(*returns, known.bars_per_year[:, 0].astype(np.float64), known.timing.horizon),
+        _Past(returns, market, known.bars_per_year[:, 0].astype(np.float64), known.timing.horizon),
         new_aversion(views, scale, not appetite.volatility, known.risk.halflife),
         new_bias(known.risk.halflife),
         np.zeros(correlations.loadings.shape[2] + 1 + len(mandate.styles) + sectors + 2),

@@ -6,7 +6,7 @@ import numpy as np
 
 from bfx.engine.costs import borrow_rate, impact_rate
 from bfx.engine.risk.model import Correlations, usual_sigma
-from bfx.kernels import Array, part
+from bfx.kernels import Array, inlined, part
 from bfx.strategies.optimizer.problem import Problem, dot, risk_of
 from bfx.strategies.optimizer.solver import solve_for_risk
 
@@ -77,7 +77,7 @@ class Decided(NamedTuple):
     reached: Array  # The book's size over the size that was wanted
 
 
-@part
+@inlined
 def best_book(
     t: int,
     held: Array,

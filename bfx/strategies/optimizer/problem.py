@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bfx.kernels import Array, kernel, part, summing_part
+from bfx.kernels import Array, part, summing_part
 
 
 class Problem(NamedTuple):
@@ -67,7 +67,7 @@ def _beside_holding(
     return held + np.copysign(root * root, pull), root / (curvature * root + 0.75 * impact)
 
 
-@kernel
+@part
 def risk_of(problem: Problem, weights: Array) -> float:
     """The deviation of the return against the benchmark."""
     variance, specific, benchmark = 0.0, problem.specific, problem.benchmark

@@ -6,7 +6,7 @@ one with the lower penalty is missed by as little as possible.
 
 import numpy as np
 
-from bfx.kernels import Array, kernel, part, summing_part
+from bfx.kernels import Array, inlined, part, summing_part
 from bfx.strategies.optimizer.problem import Problem, dot, respond, risk_of
 
 TOLERANCE = 1e-10  # On each goal, in weights
@@ -14,7 +14,7 @@ _MOST_STEPS, _MOST_TRIALS, _MOST_AVERSIONS = 500, 60, 40
 _DAMPING = 0.02  # Of the curvature that a column would have if every name were trading
 
 
-@kernel
+@part
 def solve(problem: Problem, aversion: float, multipliers: Array) -> tuple[Array, Array]:
     """The best weights, and how far each goal is missed. `multipliers` starts the search, and is updated."""
     columns, count, names = problem.columns, len(multipliers), len(problem.mu)
@@ -73,7 +73,7 @@ def solve(problem: Problem, aversion: float, multipliers: Array) -> tuple[Array,
     return response[0], gradient
 
 
-@kernel
+@inlined
 def solve_for_risk(
     problem: Problem, aversions: tuple[float, float, float], risks: tuple[float, float], multipliers: Array
 ) -> tuple[Array, Array, float]:

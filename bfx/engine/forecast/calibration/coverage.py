@@ -53,9 +53,9 @@ def _tally(errors: Array, sigma: Array, widths: Array, fifths: Array) -> Array:
                     miss = size - widths[t, group, k, side] * sigma[t, i]
                     misses[group, k, 0] += miss > 0
                     misses[group, k, 1] += max(miss, 0.0)
-        for group in range(GROUPS):
+        for fifth in range(GROUPS):
             for k, level in enumerate(LEVELS):
-                own, width = totals[t, group, k], widths[t, group, k].sum() * sigmas[group]
-                own[COUNT], own[COVERED] = counts[group], counts[group] - misses[group, k, 0]
-                own[WIDTH], own[SCORE] = width, width + 2 / (1 - level) * misses[group, k, 1]
+                own, width = totals[t, fifth, k], widths[t, fifth, k].sum() * sigmas[fifth]
+                own[COUNT], own[COVERED] = counts[fifth], counts[fifth] - misses[fifth, k, 0]
+                own[WIDTH], own[SCORE] = width, width + 2 / (1 - level) * misses[fifth, k, 1]
     return totals

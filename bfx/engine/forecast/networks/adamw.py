@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from bfx.errors import BfxError
+from bfx.kernels import part
 
 _BETAS = (0.9, 0.99)
 _WARM_UP = 0.05  # Share of the steps
@@ -31,6 +32,7 @@ class Course:
             )
 
 
+@part
 def update(weights: Any, gradient: Any, mean: Any, square: Any, decay: float, length: float) -> None:
     """One step, in place, on flat arrays or tensors. torch.optim would spend longer on its bookkeeping."""
     mean += (gradient - mean) * np.float32(1 - _BETAS[0])

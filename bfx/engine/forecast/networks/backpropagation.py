@@ -8,11 +8,9 @@ import numpy as np
 from bfx.engine.forecast.networks import adamw
 from bfx.engine.forecast.networks.dropout import DropoutNetwork, Layers, Masks, aligned_zeros, output
 from bfx.engine.forecast.networks.products import product
-from bfx.kernels import Array, kernel, part
+from bfx.kernels import Array, inlined, kernel, part
 
 _ROWS = 258  # Taken through both passes at once, while they are in the nearest cache
-
-_update = part(adamw.update)
 
 
 def train(network: DropoutNetwork, batches: Iterable[Sequence[Array]], course: adamw.Course) -> None:
@@ -43,10 +41,10 @@ def _take_step(
     """`flat` holds the weights behind `layers`, the gradient behind `gradients`, and AdamW's two means."""
     flat[1][:] = 0
     _add_gradients(layers, x, y, masks, keep, room, gradients)
-    _update(flat[0], flat[1], flat[2], flat[3], sizes[0], sizes[1])
+    adamw.update(flat[0], flat[1], flat[2], flat[3], sizes[0], sizes[1])
 
 
-@part
+@inlined
 def _add_gradients(
     layers: Layers,
     x: Array,
