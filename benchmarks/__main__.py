@@ -1,9 +1,11 @@
 """Prints the rows of docs/benchmarks.md. Without options, those that need only this project."""
 
 import argparse
+import compileall
 from functools import partial
 from pathlib import Path
 
+import bfx
 from benchmarks import ledger, networks, optimizer, peers, reading, scale
 from benchmarks.measuring import bfx_process
 
@@ -32,7 +34,8 @@ if arguments.peers:
     if arguments.qlib_python:
         parts["qlib"] = partial(peers.against_qlib, folder, arguments.qlib_python.absolute())
 
-bfx_process("backtest")  # Compiles, as a user's first run does.
+compileall.compile_dir(Path(bfx.__file__).parent, quiet=1)  # As pip does
+bfx_process("backtest")  # Compiles the kernels, as a user's first run does.
 for name in arguments.only or parts:
     for row in parts[name]():
         print(f"| {' | '.join(row)} |", flush=True)

@@ -62,3 +62,8 @@ def process(*command: object, cache: str | None = None) -> Process:
 
 def bfx_process(*arguments: object, cache: str | None = None) -> Process:
     return process(sys.executable, "-m", "bfx", *arguments, "--json", cache=cache)
+
+
+def middle_run(*arguments: object) -> Process:
+    """The median of five, since a run of a few seconds varies more than its peer's of minutes."""
+    return sorted((bfx_process(*arguments) for _ in range(5)), key=lambda run: run.seconds)[2]

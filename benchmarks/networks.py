@@ -1,4 +1,4 @@
-"""Dropout inference against plain passes, and training against the machine's matrix-product rate."""
+"""Dropout inference against plain passes, and training against torch's matrix-product rate."""
 
 from collections.abc import Iterator
 
@@ -7,18 +7,23 @@ import torch
 
 import bfx
 from benchmarks.measuring import Row, seconds
+from bfx.engine.forecast.networks.adamw import Course
+from bfx.engine.forecast.networks.backpropagation import train
 from bfx.engine.forecast.networks.dropout import DropoutNetwork
-from bfx.engine.forecast.networks.training import train
 
-ROWS, INPUTS, WIDTH, DROPOUT, BATCH, STEPS = 100_000, 96, 32, 0.08, 1024, 400
+ROWS, WIDTH, DROPOUT, BATCH, STEPS = 100_000, 32, 0.08, 1024, 400
 
 
 def plain_passes(network: DropoutNetwork, x: torch.Tensor, passes: int) -> torch.Tensor:
-    nn = torch.nn
-    layers = network.first, nn.ReLU(), nn.Dropout(DROPOUT), network.second, nn.ReLU(), nn.Dropout(DROPOUT)
-    plain = nn.Sequential(*layers, network.last)
-    with torch.no_grad():
-        return torch.stack([plain(x)[:, 0] for _ in range(passes)]).std(0)
+    first, first_bias, second, second_bias, last, _ = map(torch.from_numpy, network.layers)
+
+    def dropped(units: torch.Tensor) -> torch.Tensor:
+        return torch.nn.functional.dropout(units.relu(), DROPOUT)
+
+    outputs = [
+        dropped(dropped(x @ first + first_bias) @ second + second_bias) @ last[0] for _ in range(passes)
+    ]
+    return torch.stack(outputs).std(0)
 
 
 def measure() -> Iterator[Row]:
@@ -34,16 +39,16 @@ def measure() -> Iterator[Row]:
     samples, networks = taken[0], []
 
     def fit() -> None:
-        networks.append(DropoutNetwork(INPUTS, WIDTH, DROPOUT, seed=0))
-        train(networks[-1], samples.batches(BATCH, np.random.default_rng(0)), STEPS, 8e-3, 0.6)
+        networks.append(DropoutNetwork(samples.width, WIDTH, DROPOUT, seed=0))
+        train(networks[-1], samples.batches(BATCH, np.random.default_rng(0)), Course(STEPS, 8e-3, 0.6))
 
     # Each weight is used forwards, for its gradient and, except in the first layer, for its input's.
-    operations = 2 * BATCH * STEPS * (2 * INPUTS * WIDTH + 3 * (WIDTH + 1) * WIDTH // 2)
+    operations = 2 * BATCH * STEPS * (2 * samples.width * WIDTH + 3 * (WIDTH + 1) * WIDTH // 2)
     square = torch.randn(2048, 2048)
     rate, peak = operations / seconds(fit, 5) / 1e9, 2 * 2048**3 / seconds(lambda: square @ square) / 1e9
     yield Row(
         f"Training on one core, batches included: {rate:.0f} GFLOP/s",
-        f"float32 matrix product: {peak:.0f} GFLOP/s",
+        f"torch's float32 matrix product: {peak:.0f} GFLOP/s",
         f"{rate / peak:.0%}",
     )
 

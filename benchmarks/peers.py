@@ -9,7 +9,7 @@ import pandas as pd
 
 import bfx
 from benchmarks.ledger import vectorbt_portfolio
-from benchmarks.measuring import Process, Row, bfx_process, process, seconds
+from benchmarks.measuring import Process, Row, bfx_process, middle_run, process, seconds
 
 STARTS = {"cn_csi300": "2015-03-19", "us_sp500": "2005-01-07"}
 BASELINE_COSTS = ("--market", "generic", "--borrow-bps", 0)
@@ -24,11 +24,11 @@ def _ratios(ours: Process, theirs: Process) -> str:
 def against_baseline(folder: Path) -> Iterator[Row]:
     for name, start in STARTS.items():
         data = folder / "data" / f"{name}.parquet"
-        theirs = process(sys.executable, folder / "baseline.py", data, "--start", start)
-        ours = bfx_process("backtest", "--data", data, "--start", start)
         same_costs = bfx_process("backtest", "--data", data, "--start", start, *BASELINE_COSTS).printed[
             "summary"
         ]
+        theirs = process(sys.executable, folder / "baseline.py", data, "--start", start)
+        ours = middle_run("backtest", "--data", data, "--start", start)
         yield Row(
             f"{name}: {ours}, Rank IC {same_costs['rank_ic']:.3f}, Sharpe {same_costs['sharpe']:.2f}",
             f"baseline: {theirs}, {theirs.printed['rank_ic']:.3f}, {theirs.printed['net_sharpe']:.2f}",
@@ -40,7 +40,7 @@ def against_qlib(folder: Path, python: Path) -> Iterator[Row]:
     data = folder / "data" / "cn_csi300.parquet"
     theirs = process(python, folder / "peer_qlib.py", data, "mlp")
     flags = ("--factors", "alpha158", "--horizon", 1, "--start", "2017-01-01", "--end", "2020-08-01")
-    ours = bfx_process("backtest", "--data", data, *flags)
+    ours = middle_run("backtest", "--data", data, *flags)
     summary = ours.printed["summary"]
     yield Row(
         f"cn_csi300, alpha158, horizon 1: {ours}, IC {summary['ic']:.3f}, Rank IC {summary['rank_ic']:.3f}",

@@ -62,7 +62,8 @@ def _files_behind(function: Any) -> frozenset[str]:
         named += [getattr(module, name, None) for name in names]
     ours = [own for own in named if callable(own) and str(getattr(own, "__module__", "")).startswith("bfx.")]
     files |= {sys.modules[own.__module__].__file__ for own in ours}
-    callees = {getattr(own, "py_func", own) for own in ours if isinstance(own, Dispatcher | FunctionType)}
+    callees = {own.py_func for own in named if isinstance(own, Dispatcher)}
+    callees |= {own for own in ours if isinstance(own, FunctionType)}
     return frozenset(files).union(*map(_files_behind, callees - {function}))
 
 

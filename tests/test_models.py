@@ -13,8 +13,8 @@ from bfx.engine.forecast.models import MODELS
 from bfx.engine.forecast.networks.adamw import Course
 from bfx.engine.forecast.networks.backpropagation import train
 from bfx.engine.forecast.networks.dropout import DropoutNetwork, Masks
-from bfx.engine.forecast.networks.products import product
 from bfx.engine.forecast.networks.torch_dropout import TorchDropoutNetwork
+from bfx.engine.products import product
 
 approx = pytest.approx
 

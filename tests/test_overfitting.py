@@ -13,8 +13,8 @@ from bfx.engine.evaluation.overfitting import (
     overfitting_probability,
     past_only_choice,
     past_only_returns,
-    sharpe_moments,
 )
+from bfx.engine.evaluation.performance import sharpe_moments
 
 
 def noise(dates: int, trials: int, seed: int = 0) -> np.ndarray:

@@ -22,7 +22,7 @@ from bfx.kernels import Array
 from bfx.pipeline.forecast import Forecasts, make_forecasts, schedule_of, signals
 from bfx.pipeline.load import Market, describe
 from bfx.pipeline.process import Process
-from bfx.pipeline.reconcile import check_ledger
+from bfx.pipeline.reconcile import Check, check_ledger
 from bfx.pipeline.selection import selection_of
 from bfx.pipeline.start import start
 from bfx.pipeline.trade import Decisions, decide, desk_of, trade
@@ -33,7 +33,6 @@ from bfx.settings import Settings
 from bfx.strategies.naming import name_of
 
 _CUTS = (0.3, 0.6, 0.9)  # Shares of the forecast dates
-_Check = tuple[str, bool, str]  # Stage, whether it passed, and what was seen
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -68,7 +67,7 @@ def audit(settings: Settings) -> Audit:
     """Test a backtest with these keywords, plug-ins included, for look-ahead and for its accounting."""
     process = Process.of(settings)
     settings, market = start(settings, process)
-    checks: list[_Check] = []
+    checks: list[Check] = []
     # A cache of its own: only a window whose every input is unchanged escapes training again.
     with tempfile.TemporaryDirectory(prefix="bfx-") as scratch:
         try:
@@ -97,7 +96,7 @@ def scrambled(panel: Panel, last_kept: int, seed: int) -> Panel:
     return replace(panel, columns=columns)
 
 
-def _checks(settings: Settings, market: Market, process: Process) -> Iterator[_Check]:
+def _checks(settings: Settings, market: Market, process: Process) -> Iterator[Check]:
     panel = market.panel
     if settings.weights is None and settings.forecasts is None:
         yield _check_factors(settings, panel)
@@ -131,7 +130,7 @@ def _unmoved(panel: Panel, rows: slice) -> str:
     return f"Unmoved by scrambling after {', '.join(f'{panel.dates[cut]:%Y-%m-%d}' for cut in _cuts(rows))}."
 
 
-def _check_factors(settings: Settings, panel: Panel) -> _Check:
+def _check_factors(settings: Settings, panel: Panel) -> Check:
     schedule, _ = schedule_of(settings, panel)
     rows, original = slice(schedule.first, schedule.stop), Bars(panel)
     for cut in _cuts(rows):

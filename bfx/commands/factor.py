@@ -18,7 +18,7 @@ from bfx.engine.trading.venue import Venue
 from bfx.errors import BfxError
 from bfx.folders import require_free
 from bfx.parameters import fields_of
-from bfx.pipeline.defaults import requested_rows, suited_to, timing_of
+from bfx.pipeline.defaults import requested_rows, rules_of, suited_to, timing_of
 from bfx.pipeline.load import describe, load
 from bfx.pipeline.process import Process
 from bfx.pipeline.requests import formulas_of, listed, named_factors
@@ -60,7 +60,7 @@ def factor(settings: TearSheetSettings) -> TearSheet:
         trials = max(settings.trials or 0, len(selection.factors))
         horizons = _horizons(settings.horizons) or _HORIZONS[panel.bar]
         question = Question(selection.factors, beyond.factors, horizons, settings.quantiles, trials)
-        venue = Venue(market.settled, rows, timing, "cn" if settings.market == "cn" else "generic")
+        venue = Venue(market.settled, rows, timing, rules_of(settings))
         tables = tear_sheet_tables(
             question, panel, venue, costs_of(settings), settings.jobs, process.progress
         )

@@ -10,6 +10,7 @@ from bfx.data.calendar import Bar
 from bfx.data.panel import Panel
 from bfx.engine.forecast.timing import Timing
 from bfx.engine.trading.china import looks_chinese
+from bfx.engine.trading.venue import Rules
 from bfx.errors import BfxError
 from bfx.pipeline.findings import Findings
 from bfx.settings import ForecastSettings, Settings
@@ -61,6 +62,10 @@ def suited_to(settings: _Settings, panel: Panel) -> tuple[_Settings, Findings]:
 def timing_of(settings: ForecastSettings) -> Timing:
     assert settings.horizon is not None and settings.lag is not None
     return Timing(settings.horizon, settings.lag, settings.fill == "open")
+
+
+def rules_of(settings: ForecastSettings) -> Rules:
+    return "cn" if settings.market == "cn" else "generic"
 
 
 def requested_rows(settings: ForecastSettings, dates: pd.DatetimeIndex) -> tuple[int | None, int]:

@@ -20,10 +20,10 @@ from bfx.report.tables import trade_table
 
 _TOLERANCE = 1e-9
 _COST_TOLERANCE = 1e-4  # Of the bar's cost: spreads and volatilities are kept in single precision.
-_Check = tuple[str, bool, str]  # Stage, whether it passed, and what was seen
+Check = tuple[str, bool, str]  # Stage, whether it passed, and what was seen
 
 
-def check_ledger(trading: Trading) -> Iterator[_Check]:
+def check_ledger(trading: Trading) -> Iterator[Check]:
     venue, costs, ledger = trading.desk.venue, trading.costs, trading.ledger
     frictions = ("limit_up", "limit_down", *MARKET_COLUMNS)
     columns = {name: values for name, values in venue.panel.columns.items() if name not in frictions}
@@ -67,6 +67,6 @@ def check_ledger(trading: Trading) -> Iterator[_Check]:
         )
 
 
-def _agreement(what: str, native: Array, theirs: Array) -> _Check:
+def _agreement(what: str, native: Array, theirs: Array) -> Check:
     gap = float(np.max(np.abs(native - theirs) / np.maximum(native, 1), initial=0))
     return "ledger", gap < _TOLERANCE, f"Equity differs from vectorbt's by {gap:.0e} on {what}."

@@ -19,10 +19,10 @@ from bfx.engine.targets import Targets
 from bfx.engine.trading.ledger import Ledger
 from bfx.engine.trading.simulator import Detail, SimulatedBroker, simulate
 from bfx.engine.trading.vectorbt_bridge import simulate_with_vectorbt
-from bfx.engine.trading.venue import Rules, Venue
+from bfx.engine.trading.venue import Venue
 from bfx.kernels import Array
 from bfx.pipeline.benchmark import benchmark_returns
-from bfx.pipeline.defaults import timing_of
+from bfx.pipeline.defaults import rules_of, timing_of
 from bfx.pipeline.findings import Findings
 from bfx.pipeline.forecast import Forecasts
 from bfx.pipeline.load import Market
@@ -126,8 +126,7 @@ def basis_of(source: Forecasts | Weights) -> Known | Targets:
 
 
 def desk_of(settings: Settings, market: Market, source: Forecasts | Weights) -> Desk:
-    rows, timing = source.rows, timing_of(settings)
-    rules: Rules = "cn" if settings.market == "cn" else "generic"
+    rows, timing, rules = source.rows, timing_of(settings), rules_of(settings)
     if isinstance(source, Forecasts):
         risk, sigma = source.known.risk, source.forecast.sigma
         sigma = fill_forward(sigma) if source.known.idle.any() else sigma

@@ -65,6 +65,7 @@ def train(
         windows = schedule.windows(panel.dates, timing, settings.seed)
         fits = [walk_forward(data, windows, own, process.workers, cache, process.progress) for own in chosen]
         outcomes = Record.of(data, schedule.first, schedule.stop, timing, panel.bar)
+        del data
         blended = blend(fits, outcomes, schedule, panel.members)
     findings = Findings()
     if cache and any(fit.cache_failed for fit in fits):

@@ -15,7 +15,7 @@ from bfx.report.pages.traces import BLUE, ORANGE, PALETTE, bars, line
 from bfx.studies.detectors import distance, norm, separation, set_apart, sigma_of
 from bfx.studies.factors import Draw
 from bfx.studies.intervals import GAUSSIAN_REACH, LEVELS, coverage, coverage_chart
-from bfx.studies.result import Findings, Metric
+from bfx.studies.result import Metric, StudyScores
 from bfx.threads import in_threads
 
 _TRAINING, _FAMILIAR, _SHIFTED = 2000, 1400, 600  # Rows
@@ -48,7 +48,7 @@ class DropoutStudy:
     folds: int = 10
     fresh_rows: int = 20_000  # On the pool's 1,400 rows, chance alone moves coverage by 0.8 points.
 
-    def run(self, seed: int) -> Findings:
+    def run(self, seed: int) -> StudyScores:
         rng = np.random.default_rng(seed)
         training, network_seed = Draw.of(_TRAINING, rng), int(rng.integers(2**32))
         tests = Draw.of(_FAMILIAR, rng), Draw.of(_SHIFTED, rng, shifted=True), Draw.of(self.fresh_rows, rng)
@@ -77,7 +77,7 @@ class DropoutStudy:
         }
         for name, detector in (detectors | rivals).items():
             scores[name]["dependence_auc"] = separation(detector(paired[0]), *paired[1:])["ood_auc"]
-        return Findings(_METRICS, scores, _figures(trials), _NOTES)
+        return StudyScores(_METRICS, scores, _figures(trials), _NOTES)
 
 
 @dataclass(frozen=True)

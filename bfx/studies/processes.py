@@ -19,7 +19,7 @@ from bfx.report.pages.blocks import Axis, Chart, Section, Trace
 from bfx.report.pages.traces import GREY, PALETTE, RED, band, dots, line
 from bfx.studies.curves import EDGE, GRID, Tasks, exact_posterior, training_batches
 from bfx.studies.intervals import GAUSSIAN_REACH, LEVELS, coverage, coverage_chart
-from bfx.studies.result import Findings, Metric
+from bfx.studies.result import Metric, StudyScores
 from bfx.threads import in_threads
 
 _Posterior = Callable[[Tasks, Array], tuple[Array, Array]]  # Mean and deviation, (task, point), at (point,)
@@ -52,7 +52,7 @@ class ProcessStudy:
     learning_rate: float = 5e-3
     scored_tasks: int = 400  # For each size of context; as many again set sigma's scale
 
-    def run(self, seed: int) -> Findings:
+    def run(self, seed: int) -> StudyScores:
         rng = np.random.default_rng(seed)
         network_seed = int(rng.integers(2**32))
         held_out, scored, narrowing = (
@@ -67,7 +67,7 @@ class ProcessStudy:
 
         trials = dict(zip(_MODELS, in_threads(trial, _MODELS), strict=True))
         scores = {name: trial.scores() for name, trial in trials.items()}
-        return Findings(_METRICS, scores, _figures(trials, Tasks.draw(1, _SHOWN_POINTS, rng)), _NOTES)
+        return StudyScores(_METRICS, scores, _figures(trials, Tasks.draw(1, _SHOWN_POINTS, rng)), _NOTES)
 
     def _fit(self, name: str, seed: int) -> _Posterior:
         """Every network meets the same training functions."""

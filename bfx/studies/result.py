@@ -23,7 +23,7 @@ class Metric:
 
 
 @dataclass(frozen=True)
-class Findings:
+class StudyScores:
     """`scores` maps a model, then a metric's name, to its value."""
 
     metrics: Sequence[Metric]
@@ -54,7 +54,7 @@ class StudyResult(PagedOutput):
 
     manifest: dict[str, Any]
     study: pd.DataFrame
-    findings: Findings
+    findings: StudyScores
 
     @property
     def synthetic(self) -> bool:

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import xxhash
 
 from bfx.commands.sweep.points import Outcome
-from bfx.engine.evaluation import overfitting
+from bfx.engine.evaluation import performance
 from bfx.errors import BfxError
 from bfx.folders import (
     checksum,
@@ -27,7 +27,7 @@ def write_part(folder: Path, outcomes: Sequence[Outcome]) -> None:
         {
             "point": outcome.number,
             **outcome.summary,
-            **dict(zip(_MOMENTS, overfitting.sharpe_moments(outcome.judged), strict=True)),
+            **dict(zip(_MOMENTS, performance.sharpe_moments(outcome.judged), strict=True)),
         }
         for outcome in outcomes
     ]

@@ -6,7 +6,7 @@ import numpy as np
 
 from bfx.data.calendar import LONGEST_BREAK, in_days
 from bfx.data.panel import Panel
-from bfx.kernels import Array, kernel
+from bfx.kernels import Array, kernel, read_only
 
 # Smaller ratios between two prices are not examined.
 SMALLEST_JUMP = {"intraday": 1.25, "daily": 1.25, "weekly": 1.4, "monthly": 1.7}
@@ -61,8 +61,8 @@ class Jump(NamedTuple):
 
 def find_jumps(panel: Panel, column: str) -> list[Jump]:
     """Jumps in `close`, or values of `open` far from the closes on both sides, by asset and then date."""
-    close, price = (_read_only(panel[name], np.float64) for name in ("close", column))
-    volume = _read_only(panel["volume"] if "volume" in panel else np.empty((0, 0)), np.float32)
+    close, price = (read_only(panel[name], np.float64) for name in ("close", column))
+    volume = read_only(panel["volume"] if "volume" in panel else np.empty((0, 0)), np.float32)
     places, market = _scan(price, close, volume, SMALLEST_JUMP[panel.bar], column == "open")
     order = np.argsort(places[:, 1], kind="stable")
     jumps: list[Jump] = []
@@ -140,13 +140,6 @@ def _quantile(values: Array, level: float) -> Array:
     position = (level * (np.isfinite(values).sum(axis=1) - 1)).astype(np.int64).clip(0)
     found: Array = np.sort(values, axis=1)[np.arange(len(values)), position]
     return found
-
-
-def _read_only(values: Array, dtype: type) -> Array:
-    """One array type for every call, so that the kernel compiles once."""
-    view: Array = np.ascontiguousarray(values, dtype).view()
-    view.flags.writeable = False
-    return view
 
 
 @kernel

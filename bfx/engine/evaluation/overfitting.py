@@ -24,17 +24,6 @@ _MOST_CELLS = 65_000_000  # Splits x trials: every split up to 10,000 trials.
 _FEWEST_SPLITS = 500
 
 
-def sharpe_moments(returns: Array) -> tuple[float, float, float, int]:
-    """One trial's inputs to `deflated_sharpe`: Sharpe ratio a bar, skew, kurtosis, bars. NaN is skipped."""
-    known = np.asarray(returns, np.float64)[np.isfinite(returns)]
-    if len(known) < 2 or known.min() == known.max():
-        return np.nan, np.nan, np.nan, len(known)
-    scores = (known - known.mean()) / known.std()
-    squares = scores * scores
-    sharpe = known.mean() / known.std(ddof=1)
-    return float(sharpe), float(np.mean(squares * scores)), float(np.mean(squares * squares)), len(known)
-
-
 def expected_best_sharpe(trials: int, spread: float) -> float:
     """The expected highest of independent Sharpe ratios with mean 0 and standard deviation `spread`.
 

@@ -19,13 +19,23 @@ def sharpe(returns: Array, periods: float) -> float:
     return _over(returns.mean() * periods**0.5, _deviation(returns))
 
 
+def sharpe_moments(returns: Array) -> tuple[float, float, float, int]:
+    """The Sharpe ratio a bar, skew, kurtosis and number of bars. NaN is skipped."""
+    known = np.asarray(returns, np.float64)[np.isfinite(returns)]
+    if len(known) < 2 or known.min() == known.max():
+        return _NAN, _NAN, _NAN, len(known)
+    scores = (known - known.mean()) / known.std()
+    squares = scores * scores
+    ratio = known.mean() / known.std(ddof=1)
+    return float(ratio), float(np.mean(squares * scores)), float(np.mean(squares * squares)), len(known)
+
+
 def sharpe_error(returns: Array, periods: float) -> float:
     """Standard error of the Sharpe ratio for independent returns with skew and fat tails (Mertens)."""
     if not _deviation(returns) > 0:
         return _NAN
-    ratio, scores = sharpe(returns, 1), (returns - returns.mean()) / returns.std()
-    squares = scores * scores
-    variance = 1 - np.mean(squares * scores) * ratio + (np.mean(squares * squares) - 1) / 4 * ratio**2
+    ratio, skew, kurtosis, _ = sharpe_moments(returns)
+    variance = 1 - skew * ratio + (kurtosis - 1) / 4 * ratio**2
     return float(np.sqrt(max(variance, 0) / (len(returns) - 1) * periods))
 
 

@@ -84,6 +84,7 @@ def _engine_digest() -> str:
     """The code and libraries that turn a window into forecasts."""
     engine = Path(__file__).parent
     files = sorted([*engine.glob("*.py"), *engine.glob("models/*.py"), *engine.glob("networks/*.py")])
+    files.append(engine.with_name("products.py"))
     state = xxhash.xxh3_128(b"".join(path.read_bytes() for path in files))
     for library in ("numpy", "torch", "lightgbm"):
         with contextlib.suppress(metadata.PackageNotFoundError):

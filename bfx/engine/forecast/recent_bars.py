@@ -7,6 +7,7 @@ import numpy as np
 from bfx.data.factors.factor import Bars
 from bfx.data.factors.operators import ewma, shift
 from bfx.engine.forecast.samples import CLIP, Inputs
+from bfx.intrinsics import prefetch
 from bfx.kernels import Array, kernel
 
 CHANNELS = 5
@@ -76,11 +77,13 @@ def _gather(shapes: Array, back: Array, rows: Array, length: int, first_row: int
         rows.copy(),
         np.float32(1 / _STEPS),
     )
-    for bar in range(length - 1, -1, -1):  # Rows innermost, so that their waits for memory overlap.
+    for bar in range(length - 1, -1, -1):  # Rows innermost, so that each next bar has time to arrive.
         for k in range(len(rows)):
             row = places[k]
             if row >= first_row:
                 for channel in range(CHANNELS):
                     x[k, bar * CHANNELS + channel] = shapes[row, channel] * unit
                 places[k] = row - back[row] if back[row] else -1
+                prefetch(shapes, (row - back[row]) * CHANNELS, CHANNELS)
+                prefetch(back, row - back[row], 1)
     return x

@@ -136,10 +136,10 @@ class Samples(Rows):
         run = _RUN if len(self) > _BATCHES_AT_ONCE * size else 1
         runs = -(-len(self) // run)
         while True:
-            starts = np.concatenate([rng.permutation(runs) for _ in range(size // len(self) + 1)]) * run
-            whole, step = len(starts) * run // size * size, _BATCHES_AT_ONCE * size
+            order = np.concatenate([rng.permutation(runs) for _ in range(size // len(self) + 1)])
+            whole, step = len(order) * run // size * size, _BATCHES_AT_ONCE * size
             for first in range(0, whole, step):
-                rows, y = _in_runs(self._rows, self.y, starts, run, first, min(step, whole - first))
+                rows, y = _in_runs(self._rows, self.y, order, run, first, min(step, whole - first))
                 yield from zip(
                     map(self._inputs.take, rows.reshape(-1, size)), y.reshape(-1, size), strict=True
                 )
@@ -153,11 +153,11 @@ class Query(Rows):
 
 
 @kernel
-def _in_runs(rows: Array, y: Array, starts: Array, run: int, first: int, size: int) -> tuple[Array, Array]:
-    """`size` rows and labels, from place `first` on, of the runs that begin at `starts`."""
+def _in_runs(rows: Array, y: Array, order: Array, run: int, first: int, size: int) -> tuple[Array, Array]:
+    """`size` rows and labels, from place `first` on, of the runs taken in `order`."""
     chosen, which, offset = np.empty(size, np.int64), first // run, first % run
     for k in range(size):
-        place = starts[which] + offset
+        place = order[which] * run + offset
         chosen[k] = place if place < len(rows) else place - len(rows)
         which, offset = (which, offset + 1) if offset + 1 < run else (which + 1, 0)
     return rows[chosen], y[chosen]

@@ -53,17 +53,17 @@ def forecast_window(model: Model, data: Dataset, window: Window, device: str = "
     inside = slice(data.labels_before(window.start), None)
     labelled, when = data.labelled[inside], data.label_dates[inside] - window.start
     held, kept = _split(when, timing.matured_by(window.first) - window.start, timing.horizon)
-    held_out, training = labelled[held], labelled[kept]
+    held_out, training, labels = labelled[held], labelled[kept], data.label[inside][kept]
     factors = len(data.factors.names)
     if len(training) and not _has_values(data, int(training[0]), offsets[window.stop]):
         return _no_view(data.volatility[future], factors + bool(length))  # As once a second file has expired
-    _require_something_to_learn(data, window, training, data.label[inside][kept])
+    _require_something_to_learn(data, window, training, labels)
 
     inputs: Inputs = FactorInputs.scaled_on(data.factors, data.dates, training)
     if length:
         inputs = WithBars(inputs, data.bars[0], data.bars[1], length, int(offsets[window.start]))
     history = Samples(inputs, labelled, when, data.label[inside], timing.maturity, window.seed, device)
-    samples = history.select(kept)
+    samples = Samples(inputs, training, when[kept], labels, timing.maturity, window.seed, device)
     fitted = Fitted(model.fit(samples), history, timing, window.label)
 
     def answered(rows: Array) -> Answered:

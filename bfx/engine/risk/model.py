@@ -11,6 +11,7 @@ from bfx.data.calendar import Bar
 from bfx.data.factors.factor import Bars
 from bfx.data.factors.operators import ewma, fill_forward
 from bfx.engine.isolation import one_thread
+from bfx.engine.products import LANES, product
 from bfx.engine.risk.loadings import fit_loadings
 from bfx.kernels import Array, kernel, part
 from bfx.threads import in_threads
@@ -114,16 +115,32 @@ def usual_sigma(sigma: Array) -> float:
 @kernel
 def _variances(weights: Array, sigma: Array, correlations: Correlations) -> tuple[Array, Array]:
     """(date,) the variance relative to the market over sigma's horizon, and the net exposure."""
-    relative, net = np.zeros(len(weights)), np.zeros(len(weights))
-    for t in range(len(weights)):
-        fit, usual = t // correlations.refit, usual_sigma(sigma[t])
-        loadings, exposures = correlations.loadings[fit], np.zeros(correlations.factors[fit])
-        for i in range(weights.shape[1]):
-            if abs(weights[t, i]) > 0:
-                risk = weights[t, i] * (sigma[t, i] if sigma[t, i] > 0 else usual)
-                for k in range(len(exposures)):
-                    exposures[k] += risk * loadings[i, k]
-                relative[t] += risk * risk * correlations.specific[fit, i]
-                net[t] += weights[t, i]
-        relative[t] += (exposures * exposures).sum()
+    relative, net, (_, assets, factors) = (
+        np.zeros(len(weights)),
+        np.zeros(len(weights)),
+        correlations.loadings.shape,
+    )
+    loadings = np.zeros((assets, -(-factors // LANES) * LANES), np.float32)
+    risks, zeros = (
+        np.empty((correlations.refit, assets), np.float32),
+        np.zeros((1, loadings.shape[1]), np.float32),
+    )
+    exposures = np.empty((len(risks), loadings.shape[1]), np.float32)
+    for fit, first in enumerate(range(0, len(weights), len(risks))):
+        dates = min(len(risks), len(weights) - first)
+        for t in range(first, first + dates):
+            usual, specific, total = usual_sigma(sigma[t]), 0.0, 0.0
+            for i in range(assets):
+                held = abs(weights[t, i]) > 0
+                risk = weights[t, i] * (sigma[t, i] if sigma[t, i] > 0 else usual) if held else 0.0
+                risks[t - first, i], total = risk, total + (weights[t, i] if held else 0.0)
+                specific += risk * risk * correlations.specific[fit, i]
+            relative[t], net[t] = specific, total
+        for i in range(assets):
+            for k in range(factors):
+                loadings[i, k] = correlations.loadings[fit, i, k]
+        product(risks[:dates], loadings, zeros, exposures[:dates])
+        for t in range(dates):
+            for k in range(factors):
+                relative[first + t] += np.float64(exposures[t, k]) ** 2
     return relative, net

@@ -9,7 +9,7 @@ import pandas as pd
 from bfx.data.panel import Panel
 from bfx.data.tickers import mainland_ticker
 from bfx.errors import BfxError
-from bfx.kernels import Array, kernel
+from bfx.kernels import Array, kernel, read_only
 
 
 class _Regime(NamedTuple):
@@ -155,13 +155,8 @@ def _rules_by_date(regimes: tuple[_Regime, ...], dates: pd.DatetimeIndex) -> Arr
 
 
 def _column(panel: Panel, name: str, dtype: type, required: bool = False) -> Array:
-    """A column, or no rows if it is absent, always as one array type so that the kernel compiles once."""
-    values: Array = np.ascontiguousarray(
-        panel[name] if required or name in panel else np.empty((0, 0)), dtype
-    )
-    values = values.view()
-    values.flags.writeable = False
-    return values
+    """A column, or no rows if it is absent."""
+    return read_only(panel[name] if required or name in panel else np.empty((0, 0)), dtype)
 
 
 def _with_stated(panel: Panel, at_open: bool, cannot_buy: Array, cannot_sell: Array) -> tuple[Array, Array]:

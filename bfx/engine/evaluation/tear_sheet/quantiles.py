@@ -10,7 +10,7 @@ from bfx.engine.evaluation.tear_sheet.ranks import Ordered, correlations
 from bfx.kernels import Array, kernel
 
 
-class Quantiles(NamedTuple):
+class QuantileReturns(NamedTuple):
     """Returns and costs are over one horizon, and turnover is since a horizon before."""
 
     names: Array  # (quantile, date)
@@ -22,7 +22,7 @@ class Quantiles(NamedTuple):
     autocorrelation: Array  # (date,) of the ranks
 
 
-def quantiles_of(factor: Ordered, outcomes: Outcomes, count: int) -> Quantiles:
+def quantiles_of(factor: Ordered, outcomes: Outcomes, count: int) -> QuantileReturns:
     """Names are sorted on what was known at the decision, so one that cannot be filled keeps its place.
 
     Equal values stay together, which can leave a quantile empty. The book takes the outermost that are not.
@@ -44,7 +44,7 @@ def quantiles_of(factor: Ordered, outcomes: Outcomes, count: int) -> Quantiles:
     in_cash = np.where(filled.any(axis=0), 0, np.nan)
     means = np.where(occupied | ~occupied.any(axis=1, keepdims=True), means, in_cash)
     spread, turnover, cost = np.where(sides[0] >= 0, [spread, bought / 2, cost], in_cash)
-    return Quantiles(names, means, entered, spread, turnover, cost, correlations(ranks, before)[0])
+    return QuantileReturns(names, means, entered, spread, turnover, cost, correlations(ranks, before)[0])
 
 
 @kernel

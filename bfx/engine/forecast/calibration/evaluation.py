@@ -14,12 +14,18 @@ from bfx.engine.forecast.calibration.conformal import (
     conformal_widths,
     volatility_fifths,
 )
-from bfx.engine.forecast.calibration.correlation import daily_correlation, known_mean, overlap_error
+from bfx.engine.forecast.calibration.correlation import (
+    daily_correlation,
+    known_mean,
+    overlap_error,
+    pair_sums,
+    pearson,
+)
 from bfx.engine.forecast.calibration.coverage import COUNT, COVERED, SCORE, coverage_table, tally_intervals
 from bfx.engine.forecast.calibration.distributions import half_widths, score_dates
 from bfx.engine.forecast.forecast import GAUSSIAN, Forecast
 from bfx.engine.forecast.timing import Timing
-from bfx.kernels import Array, kernel
+from bfx.kernels import Array
 
 _NINETY = int(np.flatnonzero(LEVELS == 0.9)[0])
 _TENTHS = 10
@@ -159,11 +165,8 @@ class Evaluation:
         for kind, ranks in of_sigmas.items():
             kept = _sums_by_tenth(ranks, self.forecast.mu, self._earned).cumsum(axis=1)
             for tenth in range(_TENTHS):
-                n, x, y, xx, yy, xy = kept[:, tenth].T
-                with np.errstate(all="ignore"):
-                    ic = np.where(
-                        n > 2, (n * xy - x * y) / np.sqrt((n * xx - x * x) * (n * yy - y * y)), np.nan
-                    )
+                n, _, _, xx, yy, xy = kept[:, tenth].T
+                ic = pearson(kept[:, tenth], fewest=3)
                 rmse = _ratio((xx - 2 * xy + yy).sum(), n.sum()) ** 0.5
                 rows.append((kind, (tenth + 1) / _TENTHS, rmse, known_mean(ic), int(n.sum())))
         return pd.DataFrame(rows, columns=["sigma", "kept", "rmse", "ic", "n"])
@@ -251,14 +254,5 @@ def _ratio(total: float, count: float) -> float:
     return float(total / count) if count else float("nan")
 
 
-@kernel
 def _sums_by_tenth(ranks: Array, xs: Array, ys: Array) -> Array:
-    """(date, tenth, 6): the count and the sums of x, y, xx, yy and xy."""
-    sums = np.zeros((len(ranks), _TENTHS, 6))
-    for t in range(len(ranks)):
-        for i in range(ranks.shape[1]):
-            if not np.isnan(ranks[t, i] + ys[t, i]):
-                x, y, tenth = np.float64(xs[t, i]), np.float64(ys[t, i]), int(ranks[t, i] * _TENTHS)
-                for k, term in enumerate((1.0, x, y, x * x, y * y, x * y)):
-                    sums[t, tenth, k] += term
-    return sums
+    return pair_sums(xs, ys, np.fmin(ranks * _TENTHS, _TENTHS).astype(np.int32), _TENTHS)

@@ -7,7 +7,7 @@ import numpy as np
 
 from bfx.engine.forecast.networks import adamw
 from bfx.engine.forecast.networks.dropout import DropoutNetwork, Layers, Masks, aligned_zeros, output
-from bfx.engine.forecast.networks.products import product
+from bfx.engine.products import product
 from bfx.kernels import Array, inlined, kernel, part
 
 _ROWS = 258  # Taken through both passes at once, while they are in the nearest cache

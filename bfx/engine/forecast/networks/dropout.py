@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bfx.engine.forecast.networks.products import LANES, product
+from bfx.engine.products import LANES, product
 from bfx.kernels import Array, kernel, summing_kernel
 
 _POOL, _STRIDE = 1 << 16, 10_007
