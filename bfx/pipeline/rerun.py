@@ -1,6 +1,7 @@
 """What has changed since the run whose manifest is being repeated."""
 
 from collections.abc import Mapping, Sequence
+from importlib import metadata
 from typing import Any
 
 from bfx.configuration import EARLIER_DEFAULT, input_digests, repeated_manifest
@@ -21,14 +22,14 @@ def changes_since_manifest(
     notes = [
         f"{name} differs from that of the run in --config, so results may differ too." for name in changed
     ]
-    if earlier["format_version"] == 1:
+    if (version := earlier.get("versions", {}).get("bfx", "0.1.0")) != metadata.version("bfx-backtest"):
         notes.append(
-            f"The run in --config was made by bfx {earlier.get('versions', {}).get('bfx', '0.1.0')}. "
-            "Models, costs and data checks have changed since, so results may differ; CHANGELOG.md lists how."
+            f"The run in --config was made by bfx {version}. Models, costs or data checks have changed since, "
+            "so results may differ; CHANGELOG.md lists how."
         )
-        if "sigma-gate" in str(earlier.get("settings")):
-            notes.append(
-                f"sigma-gate is now gate+optimize. In that run it meant {EARLIER_DEFAULT}, which is what is "
-                "repeated unless you pass --strategy."
-            )
+    if earlier["format_version"] == 1 and "sigma-gate" in str(earlier.get("settings")):
+        notes.append(
+            f"sigma-gate is now gate+optimize. In that run it meant {EARLIER_DEFAULT}, which is what is "
+            "repeated unless you pass --strategy."
+        )
     return Findings(tuple(notes))
