@@ -136,3 +136,9 @@ def test_a_prediction_leads_with_a_signal_that_has_stopped_working():
     forecasts = stacked(mu=mu, sigma=prices * 0 + 0.045)
     lines = repr(bfx.predict(prices, forecasts=forecasts, end=prices.index[-1])).splitlines()
     assert "further below than chance" in lines[1]
+
+
+def test_a_run_that_its_first_costs_ruin_still_ends_with_a_result():
+    prices = random_walks(30, 40, 0)
+    result = bfx.backtest(stacked(close=prices), weights=stacked(weight=prices * 0 + 0.2), cost_bps=3000)
+    assert result.summary["ruined"][0] and result.returns["equity"].tolist() == [1, 0]

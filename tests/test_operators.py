@@ -77,6 +77,18 @@ def test_the_factor_table_keeps_each_value_to_a_few_percent_of_its_gap_from_the_
     np.testing.assert_allclose(kept["one wild name"][:, 8:], normal[:, 8:], rtol=0.03, atol=0.03)
 
 
+@pytest.mark.parametrize(
+    ("names", "wild", "zeros"), [(5, 1, 0), (30, 1, 0), (100, 4, 0), (300, 90, 0), (300, 3, 250)]
+)
+def test_placeholders_and_outliers_do_not_blur_the_other_names_values(names, wild, zeros):
+    values = np.random.default_rng(0).normal(size=(30, names)).astype("f4")
+    values[:, :wild], values[:, names - zeros :] = -99999, 0
+    bars = bfx.Bars(bfx.read_panel(random_walks(names, 30, 0)))
+    kept = compute_factors(bars, [bfx.Factor("own", lambda _: values)]).values(np.arange(values.size))
+    errors = np.abs(kept.reshape(values.shape) - values)[:, wild:]
+    assert errors.mean() < 0.03 and np.quantile(errors, 0.95) < 0.08
+
+
 @pytest.mark.parametrize("missing", [0.0, 0.1, 0.6])
 def test_ranks_equal_pandas_across_blocks_of_dates(missing):
     rng = np.random.default_rng(0)

@@ -237,3 +237,13 @@ def test_a_new_account_gets_a_whole_book_though_mu_is_faint():
     assert 0.5 < opened.abs().sum() < 1.5
     with pytest.raises(bfx.BfxError, match="times --capital"):
         bfx.predict(data, holdings=pd.DataFrame({"asset": ["S000"], "shares": [1e9]}), capital=1e5, **faint)
+
+
+@pytest.mark.parametrize("names", [1, 2, 3])
+def test_a_long_only_book_stays_fully_invested_when_sigma_is_next_to_nothing(names):
+    data, forecasts = world()
+    few = data["asset"].unique()[:3]
+    # The universe shrinks to these names, where a name's return less the market's is little or nothing.
+    data = data[data["asset"].isin(few[:names]) | (data["asset"].isin(few) & (data["date"] < "2018-09-01"))]
+    result = run(data, forecasts.merge(data[["date", "asset"]]).assign(sigma=1e-8), long_only=True)
+    assert result.positions.groupby("date")["target"].sum().to_numpy() == approx(1, abs=1e-5)

@@ -4,6 +4,8 @@ import os
 import random
 import subprocess
 import sys
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -13,6 +15,8 @@ from markets import QUICK, small_market
 from threadpoolctl import threadpool_info
 
 import bfx
+from bfx.engine.isolation import one_thread
+from bfx.threads import in_threads
 
 KERNEL = "from bfx.kernels import kernel\n@kernel\ndef double(x):\n    return 2 * x\nprint(double(21))"
 
@@ -103,3 +107,40 @@ def test_a_compiled_kernel_follows_an_edit_to_one_that_it_calls(tmp_path):
         (tmp_path / "inner.py").write_text(header + f"@kernel\ndef one(): return {value}")
         code = [sys.executable, "-c", "import outer; print(outer.two())"]
         assert int(subprocess.check_output(code, cwd=tmp_path)) == 2 * value
+
+
+def test_a_window_that_outlives_a_failed_run_leaves_the_callers_threads_alone():
+    before, inside, ended = state(), threading.Event(), threading.Event()
+
+    def window():
+        with one_thread():
+            inside.set()
+            ended.wait()
+
+    with one_thread():
+        (straggler := threading.Thread(target=window)).start()
+        inside.wait()
+    ended.set()
+    straggler.join()
+    assert state() == before
+
+
+def test_threads_within_threads_share_the_outer_seats_and_pass_errors_on():
+    working, most, lock = [], [], threading.Lock()
+
+    def leaf(number):
+        with lock:
+            working.append(number)
+            most.append(len(working))
+        time.sleep(0.01)
+        with lock:
+            working.remove(number)
+        return 1 / number
+
+    def branch(first):
+        return in_threads(leaf, range(first, first + 4), 8)
+
+    assert in_threads(branch, (1, 5, 9), 2) == [[1 / (first + k) for k in range(4)] for first in (1, 5, 9)]
+    assert max(most) <= 2
+    with pytest.raises(ZeroDivisionError):
+        in_threads(branch, (1, -2, 9), 2)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 import numpy as np
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 _GLOBAL_SEEDS = threading.RLock()
 
@@ -16,16 +16,21 @@ _GLOBAL_SEEDS = threading.RLock()
 def one_thread(single_precision: bool = True) -> Iterator[None]:
     """Sums then run in the same order on any number of cores. It covers torch only if torch is loaded.
 
-    Threads that enter it side by side must do so within an outer one, or the last to leave would undo it.
+    Threads that enter it side by side must do so within an outer one. They then find nothing to change, and
+    so nothing to undo, even if an error lets the outer one end first.
     """
     with ExitStack() as undo:
         if torch := sys.modules.get("torch"):
-            undo.callback(torch.set_num_threads, torch.get_num_threads())
-            torch.set_num_threads(1)
-            if single_precision:
+            if torch.get_num_threads() > 1:
+                undo.callback(torch.set_num_threads, torch.get_num_threads())
+                torch.set_num_threads(1)
+            if single_precision and torch.get_default_dtype() != torch.float32:
                 undo.callback(torch.set_default_dtype, torch.get_default_dtype())
                 torch.set_default_dtype(torch.float32)
-        undo.enter_context(threadpool_limits(1))
+        for library in ThreadpoolController().lib_controllers:
+            if (threads := library.num_threads) != 1:
+                undo.callback(library.set_num_threads, threads)
+                library.set_num_threads(1)
         yield
 
 

@@ -14,9 +14,8 @@ from bfx.threads import in_threads
 
 RANK_STEPS = 127  # Ranks are kept as whole numbers from -127 to 127.
 MISSING_RANK = -128
-_WIDEST = (
-    16.0  # A gap is cut at this many deviations of its date, unless over 2% of the names lie further out.
-)
+_WIDEST = 24.0  # A gap is cut at this many of its date's usual gaps: 16 deviations, for a normal factor.
+_SAMPLED = 32  # Gaps from which the usual one is found
 
 
 @dataclass(frozen=True)
@@ -24,7 +23,7 @@ class FactorTable:
     """Rows run by date, then asset. Those of date t are `offsets[t]` to `offsets[t + 1] - 1`.
 
     This is a run's largest object, so a value takes one byte g, and stands for median + step x g x |g|.
-    That is within a few percent of its distance from the median, and the rank keeps the order.
+    That is within a few percent of its distance from the median, short of outliers. The rank keeps the order.
     """
 
     names: tuple[str, ...]
@@ -41,7 +40,8 @@ class FactorTable:
     def values(self, rows: Array) -> Array:
         """(row, factor) float32."""
         gaps, dates = self.gaps[rows].astype(np.float32), np.searchsorted(self.offsets, rows, "right") - 1
-        values = self.medians[dates] + self.steps[dates] * gaps * np.abs(gaps)
+        with np.errstate(over="ignore"):
+            values = self.medians[dates] + self.steps[dates] * gaps * np.abs(gaps)
         return np.where(self.ranks[rows] == MISSING_RANK, np.float32("nan"), values)
 
 
@@ -120,15 +120,26 @@ def _store(
 
 @part
 def _middle_and_reach(values: Array, keys: Array) -> tuple[float, float]:
-    """The median of one date, and the largest gap from it that is kept."""
+    """The median of one date, and the largest gap from it that is kept.
 
-    def quantile(share: float) -> float:
-        return float(np.float64(values[keys[int(share * len(keys) - 1e-9)] & PLACE]))
+    The usual gap is the median of those above 0, so neither a crowd at one value nor outliers decide it.
+    """
+    middle = below = above = (len(keys) - 1) // 2
+    median = np.float64(values[keys[middle] & PLACE])
 
-    median, deviation = quantile(0.5), (quantile(0.84) - quantile(0.16)) / 2
-    widest = max(quantile(1.0) - median, median - quantile(0.0))
-    kept = max(_WIDEST * deviation, quantile(0.98) - median, median - quantile(0.02))
-    return median, min(widest, kept) if deviation else widest
+    def gap(place: int) -> float:
+        return float(abs(values[keys[place] & PLACE] - median)) if 0 <= place < len(keys) else np.inf
+
+    while gap(below) == 0:
+        below -= 1
+    while gap(above) == 0:
+        above += 1
+    others, usual = below + 1 + len(keys) - above, 0.0
+    stride = others // _SAMPLED + 1
+    for _ in range((others // stride + 1) // 2):  # Outwards on both sides, the nearer first
+        usual = min(gap(below), gap(above))
+        below, above = (below - stride, above) if gap(below) == usual else (below, above + stride)
+    return float(median), min(_WIDEST * usual, max(gap(0), gap(len(keys) - 1)))
 
 
 @kernel

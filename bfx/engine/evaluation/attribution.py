@@ -115,7 +115,7 @@ def contributions(ledger: Ledger, venue: Venue) -> Array:
     trades, gains = ledger.trades, ledger.weights * ledger.equity[:, None]
     if ledger.ruined:  # Its last holdings were not recorded, since they are a share of nothing.
         last, bar = trades.date == len(gains) - 1, len(gains) - 1
-        shares = np.bincount(trades.asset[~last], trades.shares[~last], gains.shape[1])
+        shares = np.bincount(trades.asset[~last], trades.shares[~last], gains.shape[1]).astype(float)
         shares[trades.asset[last]] += trades.shares[last]
         gains[bar] = shares * venue.close[bar]
     gains[1:] = np.diff(gains, axis=0)

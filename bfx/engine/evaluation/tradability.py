@@ -15,6 +15,7 @@ from bfx.engine.trading.venue import Venue
 from bfx.kernels import Array
 
 _FIFTHS = 5
+_DUST = 1e-12  # Of equity
 _MOST_OF_IT = 0.5
 _HARDLY_TRADED = 0.01
 _BEYOND_REAL_SHARPE = 4.0
@@ -34,7 +35,7 @@ class ProfitByLiquidity:
     def table(self) -> pd.DataFrame:
         """By fifth of the usual traded value at the close before, from the least liquid."""
         assert self.ledger.weights is not None
-        counted, bars = self._members | (self.profit != 0), len(self.profit)
+        counted, bars = self._members | (np.abs(self.profit) > _DUST), len(self.profit)
         fifths = (cs_rank(np.where(counted, self._values, _NAN))[counted] * _FIFTHS).astype(np.int8)
         held = self.ledger.weights[:-1][counted[1:]]
         exposure = np.bincount(fifths[len(fifths) - len(held) :], np.abs(held, out=held), _FIFTHS)

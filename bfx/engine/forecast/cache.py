@@ -84,9 +84,9 @@ def _engine_digest() -> str:
     """The code and libraries that turn a window into forecasts."""
     engine = Path(__file__).parent
     files = sorted([*engine.glob("*.py"), *engine.glob("models/*.py"), *engine.glob("networks/*.py")])
-    files.append(engine.with_name("products.py"))
+    files += [engine.with_name("products.py"), engine.parent.with_name("intrinsics.py")]
     state = xxhash.xxh3_128(b"".join(path.read_bytes() for path in files))
-    for library in ("numpy", "torch", "lightgbm"):
+    for library in ("numpy", "numba", "torch", "lightgbm"):
         with contextlib.suppress(metadata.PackageNotFoundError):
             state.update(metadata.version(library).encode())
     return state.hexdigest()

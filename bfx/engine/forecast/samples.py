@@ -57,7 +57,8 @@ class FactorInputs:
         centre, inverse_scale = robust_scale(
             table.values(training_rows[:: len(training_rows) // _SCALING_ROWS + 1])
         )
-        return cls(table, dates, np.stack([table.medians - centre, table.steps], axis=1) * inverse_scale)
+        with np.errstate(over="ignore", invalid="ignore"):
+            return cls(table, dates, np.stack([table.medians - centre, table.steps], axis=1) * inverse_scale)
 
     @property
     def width(self) -> int:

@@ -32,6 +32,12 @@ class Problem(NamedTuple):
 
 
 @part
+def least_curvature(problem: Problem) -> float:
+    """With next to no risk, a weight would jump from one bound to the other, and no limit could be met."""
+    return float(1e-6 * problem.penalties[-1])
+
+
+@part
 def respond(
     problem: Problem, aversion: float, reward: Array, on_gross: float, on_turnover: float, out: Array
 ) -> None:
@@ -40,8 +46,9 @@ def respond(
     A name's objective is concave, with kinks at 0 and at its holding. The slope is 0 at a kink or a bound.
     """
     _, specific, benchmark, holdings, linear, impact, borrow, lower, upper = problem[:9]
+    least = least_curvature(problem)
     for i in range(len(reward)):
-        curvature, held = aversion * specific[i], holdings[i]
+        curvature, held = max(aversion * specific[i], least), holdings[i]
         pull, fee = reward[i] + curvature * (benchmark[i] - held), linear[i] + on_turnover
         weight, slope = _beside_holding(pull - on_gross, fee, impact[i], curvature, held)
         if weight <= 0:

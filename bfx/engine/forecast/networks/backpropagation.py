@@ -8,7 +8,7 @@ import numpy as np
 from bfx.engine.forecast.networks import adamw
 from bfx.engine.forecast.networks.dropout import DropoutNetwork, Layers, Masks, aligned_zeros, output
 from bfx.engine.products import product
-from bfx.kernels import Array, inlined, kernel, part
+from bfx.kernels import Array, kernel, part
 
 _ROWS = 258  # Taken through both passes at once, while they are in the nearest cache
 
@@ -34,27 +34,15 @@ def _take_step(
     masks: tuple[Array, Array],
     keep: float,
     room: tuple[Array, ...],
-    gradients: Layers,
+    out: Layers,
     flat: tuple[Array, ...],
     sizes: tuple[float, float],
 ) -> None:
-    """`flat` holds the weights behind `layers`, the gradient behind `gradients`, and AdamW's two means."""
+    """`masks` are flat, row after row, and `room` has the shapes of both hidden layers, twice.
+
+    `flat` holds the weights behind `layers`, the gradient behind `out`, and AdamW's two means.
+    """
     flat[1][:] = 0
-    _add_gradients(layers, x, y, masks, keep, room, gradients)
-    adamw.update(flat[0], flat[1], flat[2], flat[3], sizes[0], sizes[1])
-
-
-@inlined
-def _add_gradients(
-    layers: Layers,
-    x: Array,
-    y: Array,
-    masks: tuple[Array, Array],
-    keep: float,
-    room: tuple[Array, ...],
-    out: Layers,
-) -> None:
-    """`masks` are flat, row after row. `room` has the shapes of both hidden layers, twice."""
     units, fewer = layers.second.shape
     backwards, last = (
         np.ascontiguousarray(layers.second.T) / np.float32(keep),
@@ -82,6 +70,7 @@ def _add_gradients(
         product(ones, at_second, out.second_bias, out.second_bias)
         product(errors.reshape(1, rows), second, out.last, out.last)
         out.last_bias[0, 0] += errors.sum()
+    adamw.update(flat[0], flat[1], flat[2], flat[3], sizes[0], sizes[1])
 
 
 @part
