@@ -24,8 +24,8 @@ def changes_since_manifest(
     ]
     if (version := earlier.get("versions", {}).get("bfx", "0.1.0")) != metadata.version("bfx-backtest"):
         notes.append(
-            f"The run in --config was made by bfx {version}. Models, costs or data checks have changed since, "
-            "so results may differ; CHANGELOG.md lists how."
+            f"The run in --config was made by bfx {version}. Models, costs or data checks have changed "
+            "since, so results may differ; CHANGELOG.md lists how."
         )
     if earlier["format_version"] == 1 and "sigma-gate" in str(earlier.get("settings")):
         notes.append(
