@@ -7,12 +7,13 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
 import torch
 from markets import QUICK, small_market
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import bfx
 from bfx.engine.isolation import one_thread
@@ -144,3 +145,19 @@ def test_threads_within_threads_share_the_outer_seats_and_pass_errors_on():
     assert max(most) <= 2
     with pytest.raises(ZeroDivisionError):
         in_threads(branch, (1, -2, 9), 2)
+
+
+@pytest.mark.parametrize("command", [bfx.backtest, bfx.predict])
+@pytest.mark.parametrize("callers_limit", [None, 2])
+def test_matrices_are_factorised_on_one_thread(command, callers_limit, monkeypatch):
+    """Or --jobs would change digits. A small panel would not show that, as its products are not split."""
+    seen, eigh = set(), np.linalg.eigh
+
+    def watched(matrix):
+        seen.update(pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas")
+        return eigh(matrix)
+
+    monkeypatch.setattr(np.linalg, "eigh", watched)
+    with threadpool_limits(callers_limit) if callers_limit else nullcontext():
+        command(small_market(), **QUICK | {"jobs": 2, "strategy": "sigma-gate"})
+    assert seen == {1}

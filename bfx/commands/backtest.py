@@ -1,6 +1,7 @@
 """One run, from the data to a Result."""
 
 from bfx.configuration import takes
+from bfx.engine.isolation import one_thread
 from bfx.pipeline.evaluate import Evaluated, evaluate, forecast_scores
 from bfx.pipeline.forecast import signals
 from bfx.pipeline.process import Process
@@ -30,7 +31,7 @@ def backtest(settings: Settings) -> Result:
 def _run(settings: Settings, process: Process) -> Evaluated:
     settings, market = start(settings, process)
     source = signals(settings, market, process, rate_factors=True)
-    with process.stage("trading"):
+    with process.stage("trading"), one_thread(single_precision=False):
         # Trading keeps one core busy, and the forecasts' scores do not wait for it.
         trading, scores = side_by_side(
             lambda: trade(settings, market, source), lambda: forecast_scores(source), jobs=settings.jobs

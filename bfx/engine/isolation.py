@@ -16,8 +16,8 @@ _GLOBAL_SEEDS = threading.RLock()
 def one_thread(single_precision: bool = True) -> Iterator[None]:
     """Sums then run in the same order on any number of cores. It covers torch only if torch is loaded.
 
-    Threads that enter it side by side must do so within an outer one. They then find nothing to change, and
-    so nothing to undo, even if an error lets the outer one end first.
+    Enter it before starting threads: BLAS has one setting for the process, which threadpoolctl lets only one
+    thread change. Threads that enter it again have nothing to undo, should an error end the outer one first.
     """
     with ExitStack() as undo:
         if torch := sys.modules.get("torch"):
@@ -27,10 +27,9 @@ def one_thread(single_precision: bool = True) -> Iterator[None]:
             if single_precision and torch.get_default_dtype() != torch.float32:
                 undo.callback(torch.set_default_dtype, torch.get_default_dtype())
                 torch.set_default_dtype(torch.float32)
-        for library in ThreadpoolController().lib_controllers:
-            if (threads := library.num_threads) != 1:
-                undo.callback(library.set_num_threads, threads)
-                library.set_num_threads(1)
+        libraries = ThreadpoolController()
+        if threaded := [own["filepath"] for own in libraries.info() if own["num_threads"] != 1]:
+            undo.enter_context(libraries.select(filepath=threaded).limit(limits=1))
         yield
 
 

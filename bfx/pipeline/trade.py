@@ -12,6 +12,7 @@ from bfx.data.factors.operators import fill_forward
 from bfx.engine.costs import BPS, Costs
 from bfx.engine.evaluation.performance import judged_returns
 from bfx.engine.forecast.volatility import trailing_volatility
+from bfx.engine.isolation import one_thread
 from bfx.engine.risk.benchmark import benchmark_weights
 from bfx.engine.risk.bias import corrected
 from bfx.engine.risk.model import RiskModel
@@ -133,9 +134,12 @@ def desk_of(settings: Settings, market: Market, source: Forecasts | Weights) -> 
     else:
         risk = RiskModel(Bars(market.panel), rows)
         sigma = trailing_volatility(risk.bars, timing.horizon)[rows]
-    measured, _ = side_by_side(
-        lambda: benchmark_returns(settings, market, rows), lambda: risk.fit(settings.jobs), jobs=settings.jobs
-    )
+    with one_thread():
+        measured, _ = side_by_side(
+            lambda: benchmark_returns(settings, market, rows),
+            lambda: risk.fit(settings.jobs),
+            jobs=settings.jobs,
+        )
     benchmark, findings = measured
     venues = (
         Venue(market.settled, rows, timing, rules),

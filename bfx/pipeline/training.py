@@ -16,6 +16,7 @@ from bfx.engine.forecast.models.model import bars_read_by
 from bfx.engine.forecast.scale import Record
 from bfx.engine.forecast.trainer import Trainer, trainers_of
 from bfx.engine.forecast.walk_forward import Schedule, walk_forward
+from bfx.engine.isolation import one_thread
 from bfx.errors import BfxError
 from bfx.kernels import Array
 from bfx.parameters import values_of
@@ -57,7 +58,7 @@ def train(
             "The volume is 0 on every bar, which means that nothing could be traded. If the data has no real "
             "volume, ignore the column with --column volume=."
         )
-    with process.stage("labels"):
+    with process.stage("labels"), one_thread():
         data = Dataset.build(
             Bars(panel), table, timing, fillable, any(map(bars_read_by, models)), process.workers.jobs
         )
