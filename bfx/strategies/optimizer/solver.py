@@ -169,28 +169,28 @@ def _set_hessian(
 
 
 @part
-def _set_direction(hessian: Array, gradient: Array, free: Array, lower: Array, out: Array) -> None:
+def _set_direction(hessian: Array, gradient: Array, free: Array, upper: Array, out: Array) -> None:
     """Newton's, by Cholesky's method over the free multipliers. At this size, LAPACK would cost more."""
     count = len(free)
-    for m in range(count):  # Column by column, so that the sums below one pivot do not wait for each other.
-        inverse = 0.0
-        for k in range(m, count):
-            rest = 0.0
-            if free[k] and free[m]:
-                rest = hessian[k, m]
-                for j in range(m):
-                    rest -= lower[k, j] * lower[m, j]
-                if k == m:
-                    inverse = 1 / np.sqrt(max(rest, 1e-14 * hessian[m, m]))
-            lower[k, m] = rest * inverse
-        lower[m, m], rest = inverse, gradient[m]  # The diagonal is kept inverted.
+    for m in range(count):
+        later = np.uint64(m), np.uint64(count)  # Unsigned, so that the loops over them are vectorised
+        for k in range(*later):
+            upper[m, k] = hessian[k, m] if free[k] and free[m] else 0.0
+        rest = gradient[m]
         for j in range(m):
-            rest -= lower[m, j] * out[j]
-        out[m] = rest * inverse
+            above = upper[j, m]
+            if above:
+                rest -= above * out[j]
+                for k in range(*later):
+                    upper[m, k] -= upper[j, k] * above
+        inverse = 1 / np.sqrt(max(upper[m, m], 1e-14 * hessian[m, m])) if free[m] else 0.0
+        for k in range(*later):
+            upper[m, k] *= inverse
+        upper[m, m], out[m] = inverse, rest * inverse  # The diagonal is kept inverted.
     for k in range(count - 1, -1, -1):
-        out[k] *= lower[k, k]
+        out[k] *= upper[k, k]
         for m in range(k):
-            out[m] -= lower[k, m] * out[k]
+            out[m] -= upper[m, k] * out[k]
 
 
 @part
