@@ -60,7 +60,8 @@ def research_loop(folder: Path) -> Iterator[Row]:
     )
     optimised = ("strategy.keep=0.55:1:10", "strategy.caution=0:0.4:5", "cost_bps=0:15:4")
     with tempfile.TemporaryDirectory() as cache:
-        cold = bfx_process("backtest", *flags, "--out", f"{cache}/run", cache=cache)
+        cold = bfx_process("backtest", *flags, cache=cache)
+        bfx_process("backtest", *flags, "--jobs=1", "--out", f"{cache}/run", cache=cache)  # Stages one by one
         sweep, policies = (
             bfx_process("sweep", *flags, *(f"--grid={axis}" for axis in grid), cache=cache)
             for grid in (fixed, optimised)
@@ -99,4 +100,6 @@ def research_loop(folder: Path) -> Iterator[Row]:
     share = f"{sheet.seconds / cold.seconds:.0%}"
     yield Row(f"A tear sheet of one new formula: {sheet}", f"a cold run: {cold}", share)
     for stage in ("controls", "capacity", "attribution", "report"):
-        yield Row(f"The {stage} of that run", "the same", f"{run.manifest['seconds'][stage]:.2f} s")
+        yield Row(
+            f"The {stage} of that run, on one core", "the same", f"{run.manifest['seconds'][stage]:.2f} s"
+        )
