@@ -46,7 +46,7 @@ def measure() -> Iterator[Row]:
     yield Row(
         f"Read a CSV of {len(table):,} rows: {whole:.2f} s",
         f"pyarrow.csv.read_csv: {bare:.2f} s",
-        f"{whole / (2 * bare + 1):.0%} of the allowance",
+        f"{whole / bare:.1f}x the time",
     )
     yield Row(
         f"Read the same as {ASSETS:,} files: {split:.1f} s",

@@ -42,10 +42,14 @@ def replay(
     records: Records,
 ) -> tuple[int, int]:
     """Trade to fixed targets until the end, or ruin. Gives the number of bars, and of orders kept."""
-    wanted, kept = np.full(len(account.shares), np.nan), 0
+    spare, kept = np.full(len(account.shares), np.nan), 0
     for t in range(len(targets)):
-        for i in range(len(wanted) if t >= tape.lag else 0):
-            wanted[i] = np.nan if len(untouched) and untouched[t - tape.lag, i] else targets[t - tape.lag, i]
+        wanted = targets[t - tape.lag] if t >= tape.lag else spare
+        if t >= tape.lag and len(untouched):
+            left = untouched[t - tape.lag]
+            for i in range(len(spare)):
+                spare[i] = np.nan if left[i] else wanted[i]
+            wanted = spare
         equity = _step(account, t, wanted, band, tape, rates)
         if len(records.reasons):
             kept = _record(t, account.orders, records, kept)

@@ -26,7 +26,10 @@ def simulate(targets: Targets, venue: Venue, costs: Costs, detail: Detail = "tra
     bars, count = replay(account, weights, untouched, *terms, records)
     if detail != "trades":
         return Ledger(account.flows[:bars], records.weights[:bars] if detail == "weights" else None, None)
-    (date, asset), (ordered, shares, cost), reason = (part[..., :count].copy() for part in records[1:])
+    sparse = 2 * count < len(records.reasons)  # Then a copy is cheap, and lets the rest of the room go.
+    (date, asset), (ordered, shares, cost), reason = (
+        own[..., :count].copy() if sparse else own[..., :count] for own in records[1:]
+    )
     return Ledger(
         account.flows[:bars], records.weights[:bars], Trades(date, asset, ordered, shares, cost, reason)
     )
