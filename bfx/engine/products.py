@@ -3,14 +3,14 @@
 Each result is summed in order, so its digits depend neither on the rows beside it nor on any thread count.
 """
 
-from llvmlite.binding import get_host_cpu_features
+from numba.core.codegen import get_host_cpu_features
 
 from bfx.intrinsics import add_multiple, load, store
 from bfx.kernels import Array, inlined, kernel
 
 LANES = 16  # Columns come in multiples of this.
 _TWICE = 2 * LANES
-_ROOM_FOR_TWICE = bool(get_host_cpu_features().get("avx512f"))  # In the registers
+_ROOM_FOR_TWICE = "+avx512f" in get_host_cpu_features()  # In the registers
 
 
 @kernel
