@@ -12,6 +12,7 @@ import bfx
 from bfx.data.readers import read_panel
 from bfx.data.second_file import join_as_of
 from bfx.errors import BfxError
+from bfx.pipeline.fills import fillable_of
 from bfx.pipeline.supplied import supplied_forecast, supplied_weights
 from bfx.settings import ForecastSettings
 
@@ -100,7 +101,8 @@ def test_no_dated_input_is_used_early_or_lost(calendar, seed):
     stamps = stamps.union(pd.date_range(bars[0].normalize(), bars[-3], freq="ME")).unique()
     table = pd.DataFrame({"date": stamps, "asset": "A", "mu": np.arange(len(stamps)) / 64, "sigma": 1.0})
     panel, timing = flat(bars), {"horizon": 1, "lag": 1}
-    forecast = supplied_forecast(ForecastSettings(forecasts=table, **timing), panel)[0]
+    settings = ForecastSettings(forecasts=table, **timing)
+    forecast = supplied_forecast(settings, panel, fillable_of(settings, panel))[0]
     book = supplied_weights(ForecastSettings(weights=table.assign(weight=table["mu"]), **timing), panel)
     found = {
         "factor": pd.Series(join_as_of(panel, table, ["mu"])["mu"][:, 0], bars),

@@ -32,7 +32,7 @@ def _run(settings: Settings, process: Process) -> Evaluated:
     settings, market = start(settings, process)
     source = signals(settings, market, process, rate_factors=True)
     with process.stage("trading"), one_thread(single_precision=False):
-        # Trading keeps one core busy, and the forecasts' scores do not wait for it.
+        # The forecasts' scores need nothing from trading, so they do not wait for it.
         trading, scores = side_by_side(
             lambda: trade(settings, market, source), lambda: forecast_scores(source), jobs=settings.jobs
         )

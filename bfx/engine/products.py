@@ -6,11 +6,17 @@ Each result is summed in order, so its digits depend neither on the rows beside 
 from numba.core.codegen import get_host_cpu_features
 
 from bfx.intrinsics import add_multiple, load, store
-from bfx.kernels import Array, inlined, kernel
+from bfx.kernels import Array, inlined, kernel, part
 
 LANES = 16  # Columns come in multiples of this.
 _TWICE = 2 * LANES
 _ROOM_FOR_TWICE = "+avx512f" in get_host_cpu_features()  # In the registers
+
+
+@part
+def padded(columns: int) -> int:
+    """The fewest columns that `product` takes and that hold so many."""
+    return -(-columns // LANES) * LANES
 
 
 @kernel

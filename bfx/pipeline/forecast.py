@@ -69,7 +69,7 @@ def make_forecasts(
     fillable = fillable_of(settings, panel)
     if settings.forecasts is not None:
         with process.stage("reading"):
-            forecast, findings = supplied_forecast(settings, panel)
+            forecast, findings = supplied_forecast(settings, panel, fillable)
     else:
         schedule, findings = schedule_of(settings, panel)
         with process.stage("factors"):

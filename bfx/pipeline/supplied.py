@@ -18,7 +18,6 @@ from bfx.engine.targets import Targets
 from bfx.errors import BfxError
 from bfx.kernels import Array
 from bfx.pipeline.defaults import requested_rows, timing_of
-from bfx.pipeline.fills import fillable_of
 from bfx.pipeline.findings import Findings
 from bfx.pipeline.load import read_beside
 from bfx.pipeline.scores import learnt_forecast, unit_findings
@@ -36,7 +35,7 @@ class Weights:
     findings: Findings
 
 
-def supplied_forecast(settings: ForecastSettings, panel: Panel) -> tuple[Forecast, Findings]:
+def supplied_forecast(settings: ForecastSettings, panel: Panel, fillable: Array) -> tuple[Forecast, Findings]:
     """Each bar takes a name's latest forecast since the bar before."""
     source = settings.forecasts
     assert source is not None
@@ -76,9 +75,7 @@ def supplied_forecast(settings: ForecastSettings, panel: Panel) -> tuple[Forecas
     ]
     _keep_for_the_absent(laid_out, listed - first, panel, first)
     if "score" in table.columns:
-        forecast, learnt = learnt_forecast(
-            laid_out[0], first, panel, timing_of(settings), fillable_of(settings, panel)
-        )
+        forecast, learnt = learnt_forecast(laid_out[0], first, panel, timing_of(settings), fillable)
         return forecast, findings + learnt
     mu, sigma, epistemic = (*laid_out, None)[:3]
     assert mu is not None and sigma is not None

@@ -79,7 +79,6 @@ def _shared(settings: SweepSettings, grid: Grid, market: Market, process: Proces
         own = suited_to(changed(settings, {"market": name, "benchmark": benchmark}), market.panel)[0]
         desks[rules, place] = desk = desk_of(own, market, source)
         findings += desk.findings
-    _ = desk.risk.correlations  # Once, before workers share it
     headline = source.evaluation.headline if isinstance(source, Forecasts) else NO_FORECAST
     return Shared(basis_of(source), desks, headline), findings + source.findings
 

@@ -48,10 +48,8 @@ class FactorTable:
 def compute_factors(bars: Bars, factors: Sequence[Factor], jobs: int | None = None) -> FactorTable:
     members = bars.panel.members
     counts, factors = members.sum(axis=1), sharing(factors, bars)
-    offsets, places = (
-        np.r_[0, np.cumsum(counts)],
-        np.broadcast_to(np.arange(members.shape[1], dtype=np.uint32), members.shape)[members],
-    )
+    offsets = np.r_[0, np.cumsum(counts)]
+    places = np.broadcast_to(np.arange(members.shape[1], dtype=np.uint32), members.shape)[members]
     medians, steps = np.zeros((2, len(counts), len(factors)), np.float32)
     gaps, ranks = (np.empty((offsets[-1], len(factors)), np.int8) for _ in range(2))
 

@@ -39,10 +39,8 @@ class ProfitByLiquidity:
         fifths = (cs_rank(np.where(counted, self._values, _NAN))[counted] * _FIFTHS).astype(np.int8)
         held = self.ledger.weights[:-1][counted[1:]]
         exposure = np.bincount(fifths[len(fifths) - len(held) :], np.abs(held, out=held), _FIFTHS)
-        profit, values = (
-            np.bincount(fifths, zero_filled(self.profit[counted]), _FIFTHS),
-            self._values[counted],
-        )
+        profit = np.bincount(fifths, zero_filled(self.profit[counted]), _FIFTHS)
+        values = self._values[counted]
         groups = (values[fifths == fifth] for fifth in range(_FIFTHS))
         return pd.DataFrame({
             "fifth": np.arange(1, _FIFTHS + 1),

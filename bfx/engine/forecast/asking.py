@@ -30,7 +30,7 @@ class Fitted:
     def predict(self, inputs: Inputs, rows: Array, dates: Array) -> Prediction:
         """With each date's mean centred, as the label's is."""
         mean, epistemic, noise = self._answers(inputs, rows, dates)
-        return Prediction(mean - date_means(mean, dates), epistemic, noise)
+        return Prediction(mean - ByDate(dates).means(mean), epistemic, noise)
 
     def mean_for(self, x: Array, date: int) -> Array:
         """The answer on one date, had the inputs been `x`."""
@@ -46,7 +46,7 @@ class Fitted:
                 chunk = rows[np.minimum(np.arange(start, start + _CHUNK), len(rows) - 1)]
                 answers.append(self._checked(self.predictor.function(inputs.take(chunk)), _CHUNK))
         else:
-            for start, stop in pairwise([*np.flatnonzero(np.diff(dates, prepend=-1)), len(rows)]):
+            for start, stop in pairwise([*ByDate(dates).starts, len(rows)]):
                 context = self.history.between(0, self.timing.matured_by(int(dates[start])))
                 query = Query(inputs, rows[start:stop], dates[start:stop], context)
                 answers.append(self._checked(self.predictor.predict(query), stop - start))
@@ -74,8 +74,17 @@ class Fitted:
         return parts
 
 
-def date_means(values: Array, dates: Array) -> Array:
-    """(row,) the mean over the rows of the same date. Rows are in date order."""
-    starts = np.flatnonzero(np.diff(dates, prepend=-1))
-    counts = np.diff(starts, append=len(dates))
-    return np.repeat(np.add.reduceat(values, starts) / counts, counts) if len(dates) else values
+class ByDate:
+    """Rows that are in date order: where each date starts, and how many rows it has."""
+
+    def __init__(self, dates: Array) -> None:
+        self.starts = np.flatnonzero(np.diff(dates, prepend=-1))
+        self.counts = np.diff(self.starts, append=len(dates))
+
+    def sums(self, values: Array) -> Array:
+        """(date,)"""
+        return np.add.reduceat(values, self.starts)
+
+    def means(self, values: Array) -> Array:
+        """(row,) the mean over the rows of the same date."""
+        return np.repeat(self.sums(values) / self.counts, self.counts) if len(values) else values

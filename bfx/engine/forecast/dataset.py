@@ -105,10 +105,8 @@ class Dataset:
 
 def _by_volatility(volatility: Array, ranks: Array, offsets: Array) -> Array:
     """Names without a history share one volatility, so their factors break the tie."""
-    keys, order = (
-        volatility.view(np.int32).astype(np.int64) << 32 | _tie_breaks(ranks),
-        np.empty(len(volatility), np.int32),
-    )
+    keys = volatility.view(np.int32).astype(np.int64) << 32 | _tie_breaks(ranks)
+    order = np.empty(len(volatility), np.int32)
     for first, last in pairwise(offsets.tolist()):
         order[first:last] = first + keys[first:last].argsort()
     return order

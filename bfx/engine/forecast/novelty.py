@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bfx.engine.forecast.asking import ByDate
 from bfx.engine.forecast.models.model import Prediction
 from bfx.kernels import Array
 
@@ -37,20 +38,17 @@ def _unexplained(rows: Answered, floor: float) -> Array:
     if not len(dates):
         return np.empty(0)
     logs = np.log(rows.prediction.epistemic + floor)
-    starts = np.flatnonzero(np.diff(dates, prepend=-1))
-    counts = np.diff(starts, append=len(dates))
-
-    def mean_of(values: Array) -> Array:
-        return np.repeat(np.add.reduceat(values, starts) / counts, counts)
+    by_date = ByDate(dates)
+    counts = by_date.counts
 
     def standardised(values: Array) -> Array:
-        gaps = values - mean_of(values)
-        return np.asarray(gaps / np.sqrt(mean_of(gaps * gaps) + 1e-6))
+        gaps = values - by_date.means(values)
+        return np.asarray(gaps / np.sqrt(by_date.means(gaps * gaps) + 1e-6))
 
-    strength = np.minimum(np.abs(mean) / (mean_of(np.abs(mean)) + 1e-12), 4)
+    strength = np.minimum(np.abs(mean) / (by_date.means(np.abs(mean)) + 1e-12), 4)
     wildness = standardised(np.log(rows.volatility).astype(np.float64)).clip(-2.5, 2.5)
     causes = [standardised(cause) for cause in (strength, wildness, wildness**2)]
-    sums = np.array([[np.add.reduceat(one * other, starts) for other in (*causes, logs)] for one in causes])
+    sums = np.array([[by_date.sums(one * other) for other in (*causes, logs)] for one in causes])
     sums = sums.transpose(2, 0, 1)
     # With few names, the regression would explain away a name that really is novel.
     gram = sums[..., :-1] + (_FEW_NAMES**2 / counts)[:, None, None] * np.eye(len(causes))

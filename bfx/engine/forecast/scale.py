@@ -68,11 +68,9 @@ def _daily_means(
             joint = square = spread = 0.0
             for k in range(start, stop):
                 own = np.float64(signal[places[k]] / unit[k])
-                joint, square, spread = (
-                    joint + own * returns[k],
-                    square + own * own,
-                    spread + (own * returns[k]) ** 2,
-                )
+                joint = joint + own * returns[k]
+                square = square + own * own
+                spread = spread + (own * returns[k]) ** 2
             date, count, start = dates[start], stop - start, stop
             means[0, date], means[1, date], means[2, date] = joint / count, square / count, spread / count**2
     return means[0], means[1], means[2]

@@ -11,7 +11,7 @@ from bfx.data.calendar import Bar
 from bfx.data.factors.factor import Bars
 from bfx.data.factors.operators import ewma, fill_forward
 from bfx.engine.isolation import one_thread
-from bfx.engine.products import LANES, product
+from bfx.engine.products import padded, product
 from bfx.engine.risk.loadings import fit_loadings
 from bfx.kernels import Array, kernel, part
 from bfx.threads import in_threads
@@ -87,11 +87,14 @@ class RiskModel:
 
     def _fit(self, date: int, spans: _Spans, caps: Array | None) -> Array:
         panel, window = self.bars.panel, slice(max(date + 1 - spans.window, 0), date + 1)
+        no_factors = np.empty((len(panel.assets), 0), np.float32)
+        if not self.correlated:
+            return no_factors
         # Only names that have traded, so that one which is listed later changes no digit.
-        names = np.flatnonzero(np.isfinite(self.bars.returns[window]).any(axis=0) & self.correlated)
+        names = np.flatnonzero(np.isfinite(self.bars.returns[window]).any(axis=0))
         members = panel.members[date, names]
         if not members.any():
-            return np.empty((len(panel.assets), 0), np.float32)
+            return no_factors
         sectors = panel.last_sector[date, names] if "sector" in panel else np.full(len(names), -1)
         with np.errstate(all="ignore"):
             size = np.full(len(names), np.nan) if caps is None else np.log(caps[date, names])
@@ -115,16 +118,11 @@ def usual_sigma(sigma: Array) -> float:
 @kernel
 def _variances(weights: Array, sigma: Array, correlations: Correlations) -> tuple[Array, Array]:
     """(date,) the variance relative to the market over sigma's horizon, and the net exposure."""
-    relative, net, (_, assets, factors) = (
-        np.zeros(len(weights)),
-        np.zeros(len(weights)),
-        correlations.loadings.shape,
-    )
-    loadings = np.zeros((assets, -(-factors // LANES) * LANES), np.float32)
-    risks, zeros = (
-        np.empty((correlations.refit, assets), np.float32),
-        np.zeros((1, loadings.shape[1]), np.float32),
-    )
+    _, assets, factors = correlations.loadings.shape
+    relative, net = np.zeros(len(weights)), np.zeros(len(weights))
+    loadings = np.zeros((assets, padded(factors)), np.float32)
+    risks = np.empty((correlations.refit, assets), np.float32)
+    zeros = np.zeros((1, loadings.shape[1]), np.float32)
     exposures = np.empty((len(risks), loadings.shape[1]), np.float32)
     for fit, first in enumerate(range(0, len(weights), len(risks))):
         dates = min(len(risks), len(weights) - first)

@@ -20,10 +20,8 @@ def solve(problem: Problem, aversion: float, multipliers: Array) -> tuple[Array,
     columns, count, names = problem.columns, len(multipliers), len(problem.mu)
     # One block: threads that allocate often would queue for the heap.
     block = np.empty((count + 6) * names + 2 * count * count)
-    rows, squares = (
-        block[: -2 * count * count].reshape(-1, names),
-        block[-2 * count * count :].reshape(2, count, count),
-    )
+    rows = block[: -2 * count * count].reshape(-1, names)
+    squares = block[-2 * count * count :].reshape(2, count, count)
     reward, response, spare = rows[0], rows[1:3], rows[3:]
     small = np.zeros((5, count))
     low, high, damping, gradient, direction = small[0], problem.penalties, small[1], small[2], small[3]

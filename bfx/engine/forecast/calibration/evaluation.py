@@ -161,9 +161,9 @@ class Evaluation:
 
     def _selective(self, of_sigmas: dict[str, Array]) -> pd.DataFrame:
         """RMSE and IC among the names with the lowest sigma, against the share kept."""
-        rows = []
+        rows, earned = [], self._earned
         for kind, ranks in of_sigmas.items():
-            kept = _sums_by_tenth(ranks, self.forecast.mu, self._earned).cumsum(axis=1)
+            kept = _sums_by_tenth(ranks, self.forecast.mu, earned).cumsum(axis=1)
             for tenth in range(_TENTHS):
                 n, _, _, xx, yy, xy = kept[:, tenth].T
                 ic = pearson(kept[:, tenth], fewest=3)

@@ -44,10 +44,8 @@ def _take_step(
     """
     flat[1][:] = 0
     units, fewer = layers.second.shape
-    backwards, last = (
-        np.ascontiguousarray(layers.second.T) / np.float32(keep),
-        layers.last[0] / np.float32(keep),
-    )
+    backwards = np.ascontiguousarray(layers.second.T) / np.float32(keep)
+    last = layers.last[0] / np.float32(keep)
     zeros, ones = np.zeros((1, units), np.float32), np.ones((1, len(room[0])), np.float32)
     for start in range(0, len(y), len(room[0])):
         rows = min(len(room[0]), len(y) - start)

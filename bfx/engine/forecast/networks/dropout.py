@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bfx.engine.products import LANES, product
+from bfx.engine.products import LANES, padded, product
 from bfx.kernels import Array, kernel, summing_kernel
 
 _POOL, _STRIDE = 1 << 16, 10_007
@@ -48,7 +48,7 @@ class DropoutNetwork:
 
     def __init__(self, inputs: int, width: int, dropout: float, seed: int) -> None:
         self.width, self.keep, self._rng = width, 1 - dropout, np.random.default_rng([seed, width])
-        units, fewer = (-(-size // LANES) * LANES for size in (width, width // 2))
+        units, fewer = padded(width), padded(width // 2)
         self._shapes = (inputs, units), (1, units), (units, fewer), (1, fewer), (1, fewer), (1, 1)
         self.weights = aligned_zeros(sum(map(math.prod, self._shapes)))
         self.layers = layers = self.layers_in(self.weights)
