@@ -206,6 +206,19 @@ def test_one_absurd_forecast_does_not_spoil_the_books_after_it(row, cell):
     assert spoilt.returns["gross_exposure"][-300:].mean() == approx(1, abs=0.2)
 
 
+@pytest.mark.parametrize("sigma", [999.0, 99999.0])
+@pytest.mark.parametrize("changes", [{}, {"long_only": True}, {"target_volatility": 0.03}])
+def test_one_name_with_a_huge_sigma_leaves_the_others_book_alone(sigma, changes):
+    forecasts = world()[1]
+    marked = forecasts["asset"] == "S003"
+    wide_one, huge = (
+        books(run(forecasts=forecasts.assign(sigma=forecasts["sigma"].mask(marked, own)), **changes))
+        for own in (10.0, sigma)
+    )
+    assert wide_one.abs().sum(axis=1).mean() > 0.3
+    assert huge.sub(wide_one, fill_value=0).abs().sum(axis=1).mean() < 0.1
+
+
 def test_a_volatility_target_is_met_though_sigma_is_in_the_wrong_unit():
     result = run(forecasts=world()[1].assign(sigma=lambda table: table["sigma"] * 7), target_volatility=0.03)
     assert result.returns["net_return"][100:].std() * 261**0.5 == approx(0.03, rel=0.15)

@@ -183,7 +183,8 @@ def _pose(
     for k in range(len(sectors)):
         slots[count - len(sectors) + k] = loadings.shape[1] + 1 + styles + sectors[k] + 1
     slots[-2], slots[-1] = memory_size - 2, memory_size - 1
-    unit = max(10 * strongest, brief.aversions[0] * widest, fees.round_trip[t])
+    stake = max(10 * strongest, fees.round_trip[t])
+    unit = max(stake, brief.aversions[0] * widest)
     penalties = np.array([unit * _PENALTIES[limit] for limit in limits])
     penalties[:factors] = np.inf
 
@@ -195,7 +196,7 @@ def _pose(
         for j in range(len(names)):
             linear[j] *= share
     arrays = mu, specific, benchmark, held, linear, impact, borrow, lower, upper
-    problem = Problem(*arrays, columns, factors, goals, penalties)
+    problem = Problem(*arrays, columns, factors, goals, penalties, 1e-6 * stake)
     _set_bounds(t, names, barred, brief.equity, views, fees, mandate, problem)
     return problem, slots, limits
 

@@ -29,12 +29,8 @@ class Problem(NamedTuple):
     factors: int  # How many of them are B'
     goals: Array  # (column + 2,): B' benchmark, then those of A, then gross and turnover
     penalties: Array  # (column + 2,): the price of missing each goal by 1. The cheapest gives way first.
-
-
-@part
-def least_curvature(problem: Problem) -> float:
-    """With next to no risk, a weight would jump from one bound to the other, and no limit could be met."""
-    return float(1e-6 * problem.penalties[-1])
+    # With next to no risk, a weight would jump from one bound to the other, and no limit could be met.
+    least_curvature: float = 0.0
 
 
 @part
@@ -46,7 +42,7 @@ def respond(
     A name's objective is concave, with kinks at 0 and at its holding. The slope is 0 at a kink or a bound.
     """
     _, specific, benchmark, holdings, linear, impact, borrow, lower, upper = problem[:9]
-    least = least_curvature(problem)
+    least = problem.least_curvature
     for i in range(len(reward)):
         curvature, held = max(aversion * specific[i], least), holdings[i]
         pull, fee = reward[i] + curvature * (benchmark[i] - held), linear[i] + on_turnover

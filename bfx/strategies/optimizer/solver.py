@@ -7,7 +7,7 @@ one with the lower penalty is missed by as little as possible.
 import numpy as np
 
 from bfx.kernels import Array, inlined, part, summing_part
-from bfx.strategies.optimizer.problem import Problem, dot, least_curvature, respond, risk_of
+from bfx.strategies.optimizer.problem import Problem, dot, respond, risk_of
 
 TOLERANCE = 1e-10  # On each goal, in weights
 _MOST_STEPS, _MOST_TRIALS, _MOST_AVERSIONS = 500, 60, 40
@@ -31,7 +31,7 @@ def solve(problem: Problem, aversion: float, multipliers: Array) -> tuple[Array,
         low[k] = -high[k] if k < len(columns) else 0.0
         multipliers[k] = min(max(multipliers[k], low[k]), high[k])
     _combine(columns, multipliers, reward)
-    least = least_curvature(problem)
+    least = problem.least_curvature
     for i in range(names):
         reward[i], spare[0, i] = problem.mu[i] - reward[i], 1 / max(aversion * problem.specific[i], least)
     for k in range(problem.factors, count):
